@@ -3,6 +3,7 @@
 import typer
 
 from su_rllib.cli import evaluate, example, export, report, tabular, train
+from su_rllib.experiment.start_up import postpone_garbage_collection
 
 app = typer.Typer(
     help="Train, evaluate and compare exploring agents on Ray RLlib.",
@@ -20,4 +21,5 @@ app.command()(tabular.tabular)
 
 
 def main() -> None:
+    postpone_garbage_collection()
     app(prog_name="rllib")

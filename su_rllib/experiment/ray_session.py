@@ -1,22 +1,18 @@
-"""A local Ray that talks to this machine alone, or a connection to a cluster."""
+"""The Ray that a command runs on: its own, or a cluster."""
 
 import logging
 import os
-import secrets
 import socket
-import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-import psutil
-
 from su_rllib.experiment.findings import Refusal
+from su_rllib.experiment.local_ray import local_ray, prepare_local_environment
+from su_rllib.experiment.start_up import postpone_garbage_collection, start_quiet_worker
 
 if TYPE_CHECKING:
     from su_rllib.rllib.machine import Machine
@@ -55,72 +51,38 @@ def prepare_environment(options: RayOptions) -> None:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")  # its warning, at every start
     if not options.cluster:
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # use the loopback address
-        os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-        # Otherwise glibc hands an update's buffers back to the system, and faults them in again.
-        os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
-        os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**29))
-        os.environ.setdefault("RAY_AUTH_MODE", "token")
-        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+        prepare_local_environment()
 
 
 @contextmanager
 def ray_session(options: RayOptions) -> Iterator["Machine"]:
-    """Start or join Ray, and yield what it has. A local one leaves no process behind."""
-    import ray
-
+    """Start or join Ray, and yield what it has."""
     from su_rllib.rllib.machine import Machine
 
     level = (logging.ERROR, logging.INFO, logging.DEBUG)[min(options.verbosity, 2)]
-    variables = {"RAY_CHDIR_TO_TRIAL_DIR": "0"}  # so that relative paths in env_config hold
-    runtime_env: dict[str, Any] = {"env_vars": variables}
-    if not options.verbosity:
-        runtime_env["worker_process_setup_hook"] = "su_rllib.rllib.quiet.quiet_worker"
-    earlier = set(psutil.Process().children(recursive=True))
-    try:
-        if options.cluster:
-            _connect(options.cluster, logging_level=level, runtime_env=runtime_env)
+    hook = postpone_garbage_collection if options.verbosity else start_quiet_worker
+    runtime_env = {
+        "env_vars": {"RAY_CHDIR_TO_TRIAL_DIR": "0"},  # so that relative paths in env_config hold
+        "worker_process_setup_hook": f"{hook.__module__}.{hook.__name__}",
+    }
+    if options.cluster:
+        with _joined(options.cluster, logging_level=level, runtime_env=runtime_env):
             yield Machine.cluster()
-            return
-        machine = options.local_machine()
-        variables |= {"HOME": str(Path.home()), "PYTHONPATH": os.pathsep.join(sys.path)}
-        with tempfile.TemporaryDirectory(prefix="su_rllib-") as scratch:
-            with _home_that_stops_the_probe(Path(scratch)):
-                ray.init(
-                    address="local",
-                    num_cpus=int(machine.cpus),
-                    num_gpus=int(machine.gpus),
-                    object_store_memory=options.object_store_memory,
-                    include_dashboard=options.dashboard,
-                    logging_level=level,
-                    runtime_env=runtime_env,
-                )
-            yield machine
-    finally:
-        started = set(psutil.Process().children(recursive=True)) - earlier
-        ray.shutdown()
-        for process in started if not options.cluster else ():
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
-        psutil.wait_procs(started, timeout=2)
+        return
+    machine = options.local_machine()
+    with local_ray(
+        runtime_env,
+        options.dashboard,
+        num_cpus=int(machine.cpus),
+        num_gpus=int(machine.gpus),
+        object_store_memory=options.object_store_memory,
+        logging_level=level,
+    ):
+        yield machine
 
 
 @contextmanager
-def _home_that_stops_the_probe(scratch: Path) -> Iterator[None]:
-    """Ray's head asks the cloud metadata addresses who hosts it, unless its home has this file.
-
-    Only Ray's daemons get this home. Trials get the real one back, for logins and credentials.
-    """
-    (scratch / "ray_bootstrap_config.yaml").write_text("{}")
-    real = str(Path.home())
-    os.environ["HOME"] = str(scratch)
-    try:
-        yield
-    finally:
-        os.environ["HOME"] = real
-
-
-def _connect(address: str, **arguments: Any) -> None:
+def _joined(address: str, **arguments: Any) -> Iterator[None]:
     import ray
 
     try:
@@ -129,6 +91,10 @@ def _connect(address: str, **arguments: Any) -> None:
         ray.init(address=address, **arguments)
     except (OSError, RuntimeError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise Refusal(f"--ray-address: cannot join the cluster at {address}: {error}") from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
 
 
 def wait_for_nodes(

@@ -1,11 +1,14 @@
+import gc
 import os
 import socket
+import threading
 from pathlib import Path
 
 import psutil
 import pytest
 import ray
 
+from su_rllib.experiment import start_up
 from su_rllib.experiment.findings import Refusal
 from su_rllib.experiment.ray_session import (
     RayOptions,
@@ -32,6 +35,8 @@ def test_daemons_get_a_home_that_stops_the_probe_and_trials_get_the_real_one():
         daemons = set(psutil.Process().children()) - before
         homes = {Path(daemon.environ()["HOME"]) for daemon in daemons}
         assert len(daemons) >= 3
+        programs = {Path(word).name for daemon in daemons for word in daemon.cmdline()}
+        assert {"raylet", "monitor.py", "dashboard.py"} & programs == {"raylet"}
         assert Path(home) not in homes
         assert all((each / "ray_bootstrap_config.yaml").exists() for each in homes)
         assert (
@@ -44,6 +49,16 @@ def test_daemons_get_a_home_that_stops_the_probe_and_trials_get_the_real_one():
         assert "Waiting up to" in said[0]
         wait_for_nodes([{"CPU": 1}], 60, said.append)
     assert set(psutil.Process().children(recursive=True)) <= before
+
+
+def test_garbage_collection_is_only_postponed(monkeypatch):
+    monkeypatch.setattr(start_up, "LOADING_S", 600)
+    start_up.postpone_garbage_collection()
+    (timer,) = (each for each in threading.enumerate() if getattr(each, "interval", 0) == 600)
+    timer.cancel()
+    assert not gc.isenabled()
+    timer.function()
+    assert gc.isenabled()
 
 
 def test_an_address_where_nothing_listens_is_refused():

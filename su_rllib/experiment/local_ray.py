@@ -1,0 +1,74 @@
+"""A Ray of the command's own, which talks to this machine alone and leaves no process behind."""
+
+import os
+import secrets
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import psutil
+
+
+def prepare_local_environment() -> None:
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # use the loopback address
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    os.environ.setdefault("RAY_AUTH_MODE", "token")
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    # Otherwise glibc hands an update's buffers back to the system, and faults them in again.
+    os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
+    os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**29))
+
+
+@contextmanager
+def local_ray(runtime_env: dict[str, Any], dashboard: bool, **arguments: Any) -> Iterator[None]:
+    """The arguments go to `ray.init`."""
+    import ray
+
+    own = {"HOME": str(Path.home()), "PYTHONPATH": os.pathsep.join(sys.path)}
+    runtime_env = runtime_env | {"env_vars": runtime_env["env_vars"] | own}
+    earlier = set(psutil.Process().children(recursive=True))
+    with tempfile.TemporaryDirectory(prefix="su_rllib-") as scratch:
+        try:
+            with _home_that_stops_the_probe(Path(scratch)), _only_needed_processes(dashboard):
+                ray.init("local", runtime_env=runtime_env, include_dashboard=dashboard, **arguments)
+            yield
+        finally:
+            started = set(psutil.Process().children(recursive=True)) - earlier
+            ray.shutdown()
+            for process in started:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+            psutil.wait_procs(started, timeout=2)
+
+
+@contextmanager
+def _home_that_stops_the_probe(scratch: Path) -> Iterator[None]:
+    """Ray's head asks the cloud metadata addresses who hosts it, unless its home has this file.
+
+    Only Ray's daemons get this home. Trials get the real one back, for logins and credentials.
+    """
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+    with patch.dict(os.environ, HOME=str(scratch)):
+        yield
+
+
+@contextmanager
+def _only_needed_processes(dashboard: bool) -> Iterator[None]:
+    """Each of these takes a second to load, and `ray.init` has no switch for the first two.
+
+    One machine needs no autoscaler. Without a dashboard, its server only keeps usage statistics.
+    Workers started in advance lack our runtime environment, so no trial could use them.
+    """
+    from ray._private.node import Node
+
+    with ExitStack() as changes:
+        changes.enter_context(patch.object(Node, "start_monitor"))
+        if not dashboard:
+            changes.enter_context(patch.object(Node, "start_api_server"))
+        no_spares = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
+        changes.enter_context(patch.dict(os.environ, no_spares))
+        yield
