@@ -48,7 +48,7 @@ class ImageTorso(Torso):
         self.colour_last = len(shape) == 3 and shape[2] < shape[0]
         self.height, self.width = shape[:2] if self.colour_last else shape[-2:]
         self.channels = math.prod(task.observation_shape) // (self.height * self.width)
-        self.scale = 1 / 255 if task.dtype == "uint8" else 1.0
+        self.in_bytes = task.dtype == "uint8"
         self.use_bfloat16 = False
 
         first = nn.Conv2d(self.channels * BLOCK**2, 32, 2)
@@ -71,8 +71,9 @@ class ImageTorso(Torso):
 
     def convolve(self, observations: Tensor) -> Tensor:
         with self._precision(observations):
-            maps = self.convolutions(self._blocks(observations).float() * self.scale)
-            return maps.permute(0, 2, 3, 1).flatten(1)
+            blocks = self._blocks(observations)
+            pixels = blocks.float().mul_(1 / 255) if self.in_bytes else blocks.float()
+            return self.convolutions(pixels).permute(0, 2, 3, 1).flatten(1)
 
     def finish(self, convolved: Tensor) -> Tensor:
         with self._precision(convolved):

@@ -1,13 +1,15 @@
 """The policy through which every runner acts."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from gymnasium import Space
+from numpy.typing import ArrayLike
 from ray.rllib.core import Columns
 from ray.rllib.policy.torch_policy_v2 import TorchPolicyV2
-from torch import Tensor
+from ray.rllib.utils.threading import with_lock
 
 from su_rllib.agent.acting import Explorer
 from su_rllib.rllib.module import MethodModule, Weights, module_config
@@ -57,15 +59,39 @@ class SUTorchPolicy(TorchPolicyV2):
     def num_state_tensors(self) -> int:
         return 1
 
+    @with_lock
+    def compute_actions(
+        self,
+        obs_batch: ArrayLike,
+        state_batches: Sequence[ArrayLike] | None = None,
+        prev_action_batch: Any = None,
+        prev_reward_batch: Any = None,
+        info_batch: Any = None,
+        episodes: Any = None,
+        explore: bool | None = None,
+        timestep: int | None = None,
+        **kwargs: Any,
+    ) -> tuple[np.ndarray, list[np.ndarray], dict[str, np.ndarray]]:
+        """RLlib's own, without the wrapping and converting that a runner would pay at each step."""
+        actions, _, _, states = self.action_sampler_fn(
+            self.model,
+            obs_batch={Columns.OBS: np.asarray(obs_batch)},
+            state_batches=[np.asarray(state, np.float32) for state in state_batches or ()],
+            explore=self.config["explore"] if explore is None else explore,
+            timestep=self.global_timestep if timestep is None else timestep,
+        )
+        self.global_timestep += len(actions)
+        return np.asarray(actions), states, self.extra_action_out()
+
     def action_sampler_fn(
         self,
         model: MethodModule,
         *,
-        obs_batch: dict[str, Tensor],
-        state_batches: list[Tensor],
+        obs_batch: dict[str, Any],
+        state_batches: list[Any],
         explore: bool,
         timestep: int,
-    ) -> tuple[Any, None, None, list[Tensor]]:
+    ) -> tuple[Any, None, None, list[Any]]:
         observations = obs_batch[Columns.OBS]
         if explore:
             hypotheses = state_batches[0] if state_batches else self.draw(len(observations))

@@ -70,6 +70,19 @@ def test_the_policy_can_be_built_alone():
     assert (action in (0, 1), state.shape) == (True, (5,))
 
 
+@pytest.mark.parametrize("explore", [True, False])
+def test_the_lean_compute_actions_answers_as_rllibs_own(explore):
+    spaces = gym.spaces.Box(0, 1, (3,)), gym.spaces.Discrete(4, start=2)
+    lean, stock = (SUTorchPolicy(*spaces, {"seed": 0}) for _ in range(2))
+    rng = np.random.default_rng(0)
+    arguments = rng.normal(size=(50, 3)), [rng.normal(size=(50, 64))]
+    actions, (states,), extra = lean.compute_actions(*arguments, explore=explore)
+    expected = TorchPolicyV2.compute_actions(stock, *arguments, explore=explore)
+    np.testing.assert_equal((actions, [states], extra), expected)
+    assert (states.dtype, lean.global_timestep) == (expected[1][0].dtype, stock.global_timestep)
+    assert len(set(actions)) > 1
+
+
 def test_another_seed_branches_off_a_checkpoint(tmp_path):
     with built() as algorithm:
         algorithm.train()
