@@ -15,10 +15,24 @@ def prepare_for_device(method: Method, device: torch.device) -> Method:
     if device.type == "cuda":
         torch.backends.cudnn.benchmark = True
         torch.set_float32_matmul_precision("high")
-        for module in method.modules():
-            if isinstance(module, ImageTorso):
-                module.use_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
+        for torso in _image_torsos(method):
+            torso.use_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
     return method.to(device)
+
+
+def has_amx() -> bool:
+    """Without these matrix units, a CPU is several times slower in bfloat16 than in float32."""
+    return bool(torch.cpu.get_capabilities().get("amx_bf16"))
+
+
+def act_in_bfloat16(method: Method) -> None:
+    """For a copy that is never trained. Its weights are rounded once, not at every step."""
+    for torso in _image_torsos(method):
+        torso.to(torch.bfloat16).use_bfloat16 = True
+
+
+def _image_torsos(method: Method) -> list[ImageTorso]:
+    return [module for module in method.modules() if isinstance(module, ImageTorso)]
 
 
 def replay_device(

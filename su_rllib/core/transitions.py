@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 BLANK = -1
@@ -12,6 +13,11 @@ BLANK = -1
 
 class NonFiniteError(ArithmeticError):
     """A NaN or an infinity turned up where it would spoil the run."""
+
+
+def view_as_tensor(array: np.ndarray) -> Tensor:
+    """For reading only. `from_numpy` warns about arrays from Ray's store, which are read-only."""
+    return torch.from_dlpack(np.ascontiguousarray(array))
 
 
 @dataclass(frozen=True)

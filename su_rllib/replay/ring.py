@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from su_rllib.core.task import Task
-from su_rllib.core.transitions import BLANK, Fragment, Transitions
+from su_rllib.core.transitions import BLANK, Fragment, Transitions, view_as_tensor
 
 SMALL_FRAME_BYTES = 256
 
@@ -31,10 +31,10 @@ def write_around(ring: Tensor, first: int, rows: np.ndarray) -> None:
     """Store `rows`, at most a ring's worth, at positions `first`, `first` + 1, … of the ring."""
     start = first % len(ring)
     split = min(len(rows), len(ring) - start)
-    # Arrays from Ray's object store are read-only, which torch warns about.
-    source = torch.from_numpy(np.require(rows, requirements=["C", "W"]))
+    source = view_as_tensor(rows)
     ring[start : start + split] = source[:split]
-    ring[: len(rows) - split] = source[split:]
+    if split < len(rows):
+        ring[: len(rows) - split] = source[split:]
 
 
 class Replay:

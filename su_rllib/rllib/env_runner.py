@@ -16,6 +16,7 @@ from ray.rllib.utils.checkpoints import Checkpointable
 
 from su_rllib.agent.acting import Explorer
 from su_rllib.agent.actor import Actor
+from su_rllib.agent.devices import act_in_bfloat16, has_amx
 from su_rllib.agent.evaluation import Games, play_games
 from su_rllib.agent.seeds import Purpose, make_rng
 from su_rllib.core.transitions import Fragment, NonFiniteError
@@ -65,6 +66,8 @@ class MethodEnvRunner(EnvRunner, Checkpointable):
             self.stop()
         self.policy = SUTorchPolicy(*self.spaces, self.config)
         self.module = self.policy.model
+        if plays and self.worker_index and self.settings.num_gpus_per_learner and has_amx():
+            act_in_bfloat16(self.module.method)  # as the GPU trains
         self.actor: Actor | None = None
         self._env_errors: deque[float] = deque(maxlen=MOST_ENV_ERRORS)
 

@@ -9,6 +9,7 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 
 from su_rllib.agent.blueprint import build_method
 from su_rllib.core.task import Task
+from su_rllib.core.transitions import view_as_tensor
 from su_rllib.envs.atari import STACK
 from su_rllib.methods import METHODS
 from su_rllib.rllib.environments import env_source
@@ -54,12 +55,16 @@ class MethodModule(TorchRLModule):
     def get_state(self, *args: Any, inference_only: bool = False, **kwargs: Any) -> Weights:
         """RLlib's own conversion would round the posterior's float64 to float32."""
         state = self.method.acting_state() if inference_only else self.method.state_dict()
-        return {name: tensor.to("cpu", copy=True).numpy() for name, tensor in state.items()}
+        return {
+            name: tensor.to("cpu", _numpy_can_hold(tensor.dtype), copy=True).numpy()
+            for name, tensor in state.items()
+        }
 
     def set_state(self, state: Weights) -> None:
         own = self.method.state_dict()
         for name, array in state.items():
-            if own[name].is_cpu:  # straight from the object store, whose arrays are read-only
-                np.copyto(own[name].numpy(), array)
-            else:
-                own[name].copy_(torch.tensor(array))
+            own[name].copy_(view_as_tensor(array))
+
+
+def _numpy_can_hold(dtype: torch.dtype) -> torch.dtype:
+    return torch.float32 if dtype == torch.bfloat16 else dtype
