@@ -27,11 +27,11 @@ class NewerFormatError(CheckpointError):
     """A later release wrote this."""
 
 
-def check_version(version: int, path: Path | str) -> None:
-    if version > FORMAT_VERSION:
+def check_version(version: int, path: Path | str, newest: int = FORMAT_VERSION) -> None:
+    if version > newest:
         raise NewerFormatError(
             f"{path} has format version {version}, newer than this su_rllib reads "
-            f"(up to {FORMAT_VERSION}); upgrade su_rllib"
+            f"(up to {newest}); upgrade su_rllib"
         )
 
 

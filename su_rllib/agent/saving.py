@@ -91,12 +91,12 @@ def trainer_tensors(trainer: Trainer) -> dict[str, Tensor]:
     return tensors
 
 
-def tensor_bytes(tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
+def tensor_bytes(tensors: dict[str, Tensor]) -> bytes:
     for name, tensor in tensors.items():
         if not tensor.isfinite().all():
             raise NonFiniteError(f"nothing was saved, since {name} is NaN or infinite")
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    return safetensors.torch.save(plain, metadata)
+    return safetensors.torch.save(plain)
 
 
 def _check_same_agent(saved: Blueprint, ours: Blueprint, trainer: Trainer, folder: Path) -> None:

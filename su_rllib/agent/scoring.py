@@ -54,7 +54,7 @@ class Scoring:
         options, source = self.options, self.source
         parts = ["exploring as in training" if options.explore else "greedy"]
         parts += [f"ε = {options.epsilon:g}"] * bool(options.epsilon)
-        parts.append(f"{options.episodes} whole games, unclipped")
+        parts.append(f"{options.episodes} whole game{'s' * (options.episodes > 1)}, unclipped")
         facts = asdict(options) | {
             "env": source.game or source.env,
             "env_config": source.env_config,

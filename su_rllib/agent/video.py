@@ -38,9 +38,7 @@ def _pictures(source: EnvSource, explorer: Explorer, most_steps: int) -> Iterato
     with ExitStack() as stack:
         rendering = {} if source.game else {"render_mode": "rgb_array"}
         envs = stack.enter_context(closing(source.with_config(rendering).build(1)))
-        if (
-            source.game
-        ):  # a twin with the same seed and actions shows what the agent sees, in colour
+        if source.game:  # a twin, with the same seed and actions, shows the game in colour
             twin = AtariEnvs(source.game, source.protocol, 1, 1, screens=True)
             screens, names = stack.enter_context(closing(twin)).reset(seeds), twin.action_names()
         observations, hypotheses, score = envs.reset(seeds), explorer.draw(1), 0.0

@@ -16,6 +16,7 @@ from su_rllib.analysis.published import (
 )
 from su_rllib.analysis.ranking import setting_label
 from su_rllib.analysis.results import Trial
+from su_rllib.analysis.wording import millions
 
 SOURCES = {
     "training": "training: the mean of the last whole games, played while exploring",
@@ -71,10 +72,6 @@ class Entry:
 
     def _each(self, key: str, env: str | None = None) -> list[Any]:
         return [s[key] for name, own in self.scores.items() if env in (None, name) for s in own]
-
-
-def millions(count: float) -> str:
-    return f"{count / 1e6:.3g}M" if count >= 1e5 else f"{count:,.0f}"
 
 
 def our_entries(trials: list[Trial], source: str) -> list[Entry]:

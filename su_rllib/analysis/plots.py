@@ -10,6 +10,7 @@ from matplotlib.ticker import EngFormatter
 from su_rllib.analysis import statistics
 from su_rllib.analysis.comparison import Entry
 from su_rllib.analysis.results import Trial
+from su_rllib.analysis.wording import counted
 
 CURVE_POINTS = 200
 
@@ -20,7 +21,7 @@ def learning_curves(env: str, entries: list[Entry]) -> Figure:
     for number, entry in enumerate(entries):
         own = [t for t in entry.trials if t.record["env"] == env and np.isfinite(t.scores).any()]
         if own:
-            label = f"{entry.label}: {len(own)} seed{'s' * (len(own) > 1)}"
+            label = f"{entry.label}: {counted(len(own), 'seed')}"
             _band(by_frames, own, "frames", number, _literal(label))
             _band(by_time, own, "seconds", number, None)
     by_frames.set(xlabel="frames", ylabel="training score")
@@ -40,7 +41,7 @@ def performance_profiles(entries: list[Entry]) -> Figure:
     shares = statistics.profile(thresholds)
     for number, entry in enumerate(entries):
         scores, style = entry.normalised(), _style(number)
-        label = f"{entry.label}: {len(scores)} games, {entry.frames()} frames"
+        label = f"{entry.label}: {counted(len(scores), 'game')}, {entry.frames()} frames"
         axes.plot(thresholds, shares(*scores), label=_literal(label), **style)
         if band := statistics.interval(scores, shares):
             axes.fill_between(thresholds, *band, color=style["color"], alpha=0.2, linewidth=0)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from statistics import mean, median
 from typing import Any
 
+from su_rllib.analysis.keys import RETURN_MEAN
 from su_rllib.analysis.published import human_normalised, published_scores
 
-SCORE = "env_runners/episode_return_mean"
 Record = dict[str, Any]
 
 
@@ -50,7 +50,7 @@ def rank_settings(records: list[Record]) -> list[Ranked]:
     scores: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for record in records:
         trials[setting := setting_of(record)].append(record)
-        score = record["result"].get(SCORE, math.nan)
+        score = record["result"].get(RETURN_MEAN, math.nan)
         if record["status"] != "failed" and not math.isnan(score):
             scores[record["env"]][setting].append(score)
 

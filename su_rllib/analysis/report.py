@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from su_rllib.analysis import plots, statistics
-from su_rllib.analysis.comparison import SOURCES, Entry, millions, our_entries, published_entries
+from su_rllib.analysis.comparison import SOURCES, Entry, our_entries, published_entries
 from su_rllib.analysis.published import (
     DRAFT_FRAMES,
     DRAFT_SCORES,
@@ -20,6 +20,7 @@ from su_rllib.analysis.published import (
 from su_rllib.analysis.ranking import Ranked, rank_settings
 from su_rllib.analysis.results import Trial
 from su_rllib.analysis.tables import csv_text
+from su_rllib.analysis.wording import millions
 
 SUMMARY_COLUMNS = ("method", "games", "p25", "median", "p75", "mean", "iqm", "superhuman")
 SCORE_COLUMNS = (

@@ -9,10 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from su_rllib.analysis.ranking import SCORE
+from su_rllib.analysis.keys import RECORD, RECORD_VERSION, RETURN_MEAN, STEPS
 
-STEPS = "num_env_steps_sampled_lifetime"
-NEWEST_RECORD_VERSION = 1
 FRAMES_PER_ATARI_STEP = 4
 
 
@@ -69,7 +67,7 @@ def parse_results(content: bytes) -> list[dict[str, Any]]:
 def find_trials(paths: list[Path]) -> list[Trial]:
     folders: dict[Path, None] = {}
     for path in paths:
-        found = [file.parent for name in ("result.json", "run.json") for file in path.rglob(name)]
+        found = [file.parent for name in ("result.json", RECORD) for file in path.rglob(name)]
         if not found:
             fault = "holds no trial (no result.json)" if path.is_dir() else "is not a folder"
             raise ValueError(f"{path} {fault}")
@@ -81,9 +79,9 @@ def _read(folder: Path) -> Trial:
     log = folder / "result.json"
     results = parse_results(log.read_bytes()) if log.exists() else []
     record = _guessed_record(folder, results)
-    if (folder / "run.json").exists():
-        record |= _json(folder / "run.json")
-        if record.get("format_version", 0) > NEWEST_RECORD_VERSION:
+    if (folder / RECORD).exists():
+        record |= _json(folder / RECORD)
+        if record.get("format_version", 0) > RECORD_VERSION:
             raise ValueError(f"{folder} was written by a newer su_rllib; upgrade to read it")
     per_step = FRAMES_PER_ATARI_STEP if record["protocol"] else 1
 
@@ -93,14 +91,14 @@ def _read(folder: Path) -> Trial:
     protocol = f"periodic evaluation; {record['protocol'] or 'the training environment'}"
     evaluations = [
         {"steps": steps, "mean": mean, "protocol": protocol}
-        for steps, mean in zip(column(STEPS), column(f"evaluation/{SCORE}"), strict=True)
+        for steps, mean in zip(column(STEPS), column(f"evaluation/{RETURN_MEAN}"), strict=True)
         if not math.isnan(mean)
     ]
     for saved in map(_json, sorted(folder.glob("evaluation-*.json"))):
         evaluations.append(saved | {"protocol": saved["protocol"]["summary"]})
     evaluations = [each | {"frames": each["steps"] * per_step} for each in evaluations]
     evaluations.sort(key=lambda each: each["steps"])
-    scores = column(SCORE, "episode_reward_mean")
+    scores = column(RETURN_MEAN, "episode_reward_mean")
     return Trial(
         folder, record, column(STEPS) * per_step, column("time_total_s"), scores, evaluations
     )

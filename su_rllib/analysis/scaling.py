@@ -10,6 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import stats
 
+from su_rllib.analysis.wording import counted
+
 Row = dict[str, Any]
 CURVE_SIZE = 10
 TEST_INTERVAL_EPISODES = 10
@@ -66,9 +68,8 @@ def _scaling_figure(task: str, rows: list[Row]) -> Figure:
                 axes.plot(
                     x, solved or run["episodes"], "." if solved else "^", color=colour, alpha=0.5
                 )
-    sizes = np.geomspace(
-        0.9 * min(r["size"] for r in rows), 1.1 * max(r["size"] for r in rows), 200
-    )
+    ticks = sorted({row["size"] for row in rows})
+    sizes = np.geomspace(0.9 * ticks[0], 1.1 * ticks[-1], 200)
     if task != "chain":  # where one path in 2^size pays, this is the median wait for it
         uniform = math.log(0.5) / np.log1p(-(0.5 ** sizes.clip(1, 60)))
         axes.plot(sizes, uniform, "k--", linewidth=1, label="uniform policy, first reward")
@@ -79,7 +80,6 @@ def _scaling_figure(task: str, rows: list[Row]) -> Figure:
             label = f"paper's {name}: {scale}·N^{power:g}"
             axes.plot(sizes, scale * sizes**power, style, color="grey", label=label)
     axes.set(xscale="log", yscale="log", xlabel="size", ylabel="episodes to solve")
-    ticks = sorted({row["size"] for row in rows})
     axes.set_xticks(ticks, [str(tick) for tick in ticks])
     axes.set_xticks([], minor=True)
     axes.set_ylim(7, 3 * max(row["episodes"] for row in rows) + 10)
@@ -100,7 +100,8 @@ def _returns_figure(task: str, rows: list[Row]) -> Figure:
             [np.pad(run["test_returns"], (0, longest), "edge")[:length] for run in runs]
         )
         episodes, mean = TEST_INTERVAL_EPISODES * np.arange(1, length + 1), curves.mean(0)
-        axes.plot(episodes, mean, color=_colour(number), label=f"{method} ({len(runs)} seeds)")
+        label = f"{method} ({counted(len(runs), 'seed')})"
+        axes.plot(episodes, mean, color=_colour(number), label=label)
         if len(runs) > 1:
             half = stats.t.ppf(0.975, len(runs) - 1) * stats.sem(curves)
             axes.fill_between(

@@ -131,16 +131,15 @@ def _gather_epsilon(config: dict[str, Any], default: list, findings: Findings) -
     """Two generations of keys for ε become one schedule."""
     if lookup(config, "exploration_config.type") == "EpsilonGreedy":
         remove(config, "exploration_config.type")
-    names = ("initial_epsilon", "final_epsilon", "epsilon_timesteps")
-    names += ("schedule_max_timesteps", "exploration_fraction")  # type: ignore[assignment]
+    oldest = ("schedule_max_timesteps", "exploration_fraction")
+    names = ("initial_epsilon", "final_epsilon", "epsilon_timesteps", *oldest)
     given = {n: _typed(float, config.pop(n), findings.at(n)) for n in names if n in config}
     if not given or not all(isinstance(value, float) for value in given.values()):
         return
     steps = default[-1][0]
-    if given.keys() & names[3:]:
-        steps = given.get("schedule_max_timesteps", 100_000) * given.get(
-            "exploration_fraction", 0.1
-        )
+    if given.keys() & oldest:
+        whole = given.get("schedule_max_timesteps", 100_000)
+        steps = whole * given.get("exploration_fraction", 0.1)
     first, last = given.get("initial_epsilon", 1.0), given.get("final_epsilon", default[-1][1])
     schedule = [[0, first], [round(given.get("epsilon_timesteps", steps)), last]]
     if config.setdefault("epsilon", schedule) != schedule:
@@ -173,9 +172,8 @@ def _choose_buffer(config: dict[str, Any], findings: Findings) -> None:
 
 
 def check_atari(config: dict[str, Any], findings: Findings) -> None:
-    for key in set(config.get("env_config") or ()) & (
-        AtariProtocol.model_fields.keys() - ATARI_KEYS
-    ):
+    ours_only = AtariProtocol.model_fields.keys() - ATARI_KEYS
+    for key in ours_only.intersection(config.get("env_config") or ()):
         findings.at("env_config", key).refuse("cannot be changed in RLlib's own Atari wrappers")
     if "clip_rewards" not in config:
         config["clip_rewards"] = True

@@ -1,5 +1,6 @@
 """ASHA that compares like with like: each environment's trials only with each other."""
 
+import math
 from types import SimpleNamespace
 from typing import Any
 
@@ -31,10 +32,8 @@ class AshaByEnvironment(FIFOScheduler):
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         value = result.get(self.settings.metric)
-        unscored = value is None or value != value  # NaN until a game has ended
-        if unscored and result.get(self.settings.time_attr, 0) < (
-            self.settings.max_t or float("inf")
-        ):
+        unscored = value is None or math.isnan(value)  # until a game has ended
+        if unscored and result.get(self.settings.time_attr, 0) < (self.settings.max_t or math.inf):
             return self.CONTINUE
         return self.schedulers[trial.trial_id].on_trial_result(tune_controller, trial, result)
 

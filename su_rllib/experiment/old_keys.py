@@ -2,11 +2,9 @@
 
 from typing import Any
 
+from su_rllib.analysis.keys import RETURN_MEAN, STEPS
 from su_rllib.experiment.findings import Findings
 from su_rllib.experiment.nested import MISSING, assign, lookup, remove
-
-RETURN_MEAN = "env_runners/episode_return_mean"
-STEPS = "num_env_steps_sampled_lifetime"
 
 RENAMED = {
     "experiment": {

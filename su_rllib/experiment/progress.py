@@ -9,9 +9,10 @@ from ray import tune
 from ray.tune.experiment import Trial
 from rich import progress
 
+from su_rllib.analysis.keys import STEPS
+from su_rllib.analysis.wording import counted, duration
 from su_rllib.envs.atari import FRAMES_PER_STEP
 from su_rllib.experiment.fit import full_config, replay_capacity, replay_size
-from su_rllib.experiment.old_keys import STEPS
 from su_rllib.experiment.planned import TrialPlan
 from su_rllib.experiment.runs import Run
 from su_rllib.experiment.stop_rules import limit_of
@@ -24,11 +25,10 @@ LABEL = progress.TextColumn("{task.description}", markup=False)
 def choices(trial: TrialPlan) -> dict[str, str]:
     config = full_config(trial)
     gpus, runners = config.num_gpus_per_learner, config.num_env_runners
-    envs = f"{config.num_envs_per_env_runner} environments"
+    envs = counted(config.num_envs_per_env_runner, "environment")
+    cpus = config.num_cpus_for_main_process
     lines = {
-        "device": f"cuda ({gpus:g} GPU)"
-        if gpus
-        else f"cpu ({config.num_cpus_for_main_process:g} CPU)",
+        "device": f"cuda ({gpus:g} GPU)" if gpus else f"cpu ({cpus:g} CPU)",
         "runners": f"{runners}, each with {envs}" if runners else f"0; the learner plays {envs}",
     }
     if capacity := replay_capacity(trial):
@@ -38,13 +38,6 @@ def choices(trial: TrialPlan) -> dict[str, str]:
     if trial.protocol:
         lines["Atari"] = trial.protocol
     return lines
-
-
-def duration(seconds: float) -> str:
-    for unit, size in (("days", 86_400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.1f} {unit}"
-    return f"{seconds:.0f} s"
 
 
 class Progress(tune.Callback):

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
+from su_rllib.analysis.keys import RETURN_MEAN, STEPS
 from su_rllib.core.settings import Settings
 
 
@@ -23,11 +24,11 @@ class CheckpointSettings(Settings):
 class SchedulerSettings(Settings):
     type: Literal["asha"] = "asha"
     """Asynchronous successive halving, among the trials of one environment."""
-    metric: str = "env_runners/episode_return_mean"
+    metric: str = RETURN_MEAN
     """The result key that trials are compared by."""
     mode: Literal["max", "min"] = "max"
     """Which end of it is best."""
-    time_attr: str = "num_env_steps_sampled_lifetime"
+    time_attr: str = STEPS
     """The result key that measures progress."""
     grace_period: PositiveInt
     """Progress at the first comparison."""

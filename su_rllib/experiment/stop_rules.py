@@ -5,10 +5,11 @@ from typing import Any
 
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
+from su_rllib.analysis.keys import STEPS
 from su_rllib.experiment.check_ours import result_keys
 from su_rllib.experiment.findings import Findings, nearest
 from su_rllib.experiment.nested import leaves
-from su_rllib.experiment.old_keys import RENAMED, STEPS, result_key
+from su_rllib.experiment.old_keys import RENAMED, result_key
 from su_rllib.methods import METHODS
 
 _GAMES = {key for key in RENAMED["result"].values() if key != STEPS}

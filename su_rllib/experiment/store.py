@@ -9,9 +9,7 @@ from typing import Any
 from pyarrow import fs
 
 from su_rllib.agent.checkpoint import GENERATIONS, REPLAY, REPLAY_DROPPED, check_version
-
-RECORD = "run.json"
-RECORD_VERSION = 1
+from su_rllib.analysis.keys import RECORD, RECORD_VERSION
 
 
 @dataclass
@@ -98,7 +96,7 @@ class Store:
         for folder in filter(lambda name: self.exists(name, RECORD), self.folders()):
             try:
                 values = json.loads(self.read(folder, RECORD))
-                check_version(values["format_version"], self.shown(folder))
+                check_version(values["format_version"], self.shown(folder), RECORD_VERSION)
                 records.append(Record(**values | {"folder": folder}))
             except (json.JSONDecodeError, KeyError, TypeError) as error:
                 raise ValueError(f"{self.shown(folder, RECORD)} is damaged") from error

@@ -7,9 +7,9 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from su_rllib.analysis.keys import RETURN_MEAN, STEPS
 from su_rllib.analysis.ranking import rank_settings, setting_of
 from su_rllib.analysis.tables import csv_text
-from su_rllib.experiment.old_keys import RETURN_MEAN, STEPS
 from su_rllib.experiment.planned import Experiment
 from su_rllib.experiment.runs import Run
 from su_rllib.experiment.store import Store, plain

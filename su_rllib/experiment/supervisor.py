@@ -9,9 +9,9 @@ from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.result import SHOULD_CHECKPOINT
 
+from su_rllib.analysis.keys import STEPS
 from su_rllib.experiment.interruption import Interruption
 from su_rllib.experiment.nested import leaves
-from su_rllib.experiment.old_keys import STEPS
 from su_rllib.experiment.runs import Run
 from su_rllib.experiment.stop_rules import reached
 from su_rllib.experiment.store import Store, plain

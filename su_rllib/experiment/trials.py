@@ -14,9 +14,9 @@ from ray.train._internal.session import _TrainingResult
 from ray.tune.experiment import Trial
 from ray.tune.search import SearchAlgorithm
 
+from su_rllib.analysis.keys import STEPS
 from su_rllib.experiment.check_env import source_of
 from su_rllib.experiment.check_stock import stock_class
-from su_rllib.experiment.old_keys import STEPS
 from su_rllib.experiment.planned import TrialPlan
 from su_rllib.experiment.runs import Run, restore_location
 from su_rllib.experiment.schema import ExperimentSettings

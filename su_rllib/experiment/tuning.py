@@ -61,7 +61,7 @@ def run_under_tune(
     os.environ["TUNE_DISABLE_SIGINT_HANDLER"] = "1"  # its own stops trials without saving them
     os.environ["RAY_AIR_NEW_OUTPUT"] = "0"  # only the old output can be silenced
     os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(at_once)
-    trial_config(first)
+    trial_config(first)  # registers the algorithm, which Tune looks up before any trial
     with closing(progress):
         tune.run(
             first.run,

@@ -13,8 +13,8 @@ import wandb
 from ray import tune
 from ray.tune.experiment import Trial
 
+from su_rllib.analysis.keys import STEPS
 from su_rllib.experiment.fit import full_config
-from su_rllib.experiment.old_keys import STEPS
 from su_rllib.experiment.runs import Run
 from su_rllib.experiment.schema import WandbSettings
 from su_rllib.experiment.store import Store, plain
@@ -35,15 +35,15 @@ class WandbLogger(tune.Callback):
             return
         run, settings = self.runs[trial.trial_id], self.settings
         record, name = run.record, settings.name
+        if name and len(self.runs) > 1:
+            name = f"{name}_{record.id}"
         config = full_config(run.plan).model_dump() if run.plan.ours else run.plan.config
         with self._guard(trial):
             self.open[record.id] = logged = wandb.init(
                 project=settings.project,
                 entity=settings.entity,
                 group=settings.group or record.experiment,
-                name=f"{name}_{record.id}"
-                if name and len(self.runs) > 1
-                else name or record.folder,
+                name=name or record.folder,
                 tags=settings.tags,
                 id=record.id,
                 resume="allow",

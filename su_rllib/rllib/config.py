@@ -80,7 +80,7 @@ class MethodConfig(AlgorithmConfig):
         self.__dict__.update(self.settings.model_dump())
         if not self.in_evaluation:
             self._warn_of_unused()
-        log_once(f"{self.algo_class.__name__}_on_new_api_stack")  # uses up RLlib's notice of that
+        log_once(f"{self.algo_class.__name__}_on_new_api_stack")  # so RLlib does not announce it
         super().validate()
 
     def get_default_rl_module_spec(self) -> RLModuleSpec:

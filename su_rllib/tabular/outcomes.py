@@ -20,7 +20,7 @@ class Outcomes:
         self.runs: dict[Job, Outcome] = {}
         if (folder / RUNS).exists():
             saved = json.loads((folder / RUNS).read_bytes())
-            check_version(saved["format_version"], folder / RUNS)
+            check_version(saved["format_version"], folder / RUNS, FORMAT_VERSION)
             self.runs = {Job(*job): Outcome(**outcome) for job, outcome in saved["runs"]}
         elif (folder / "results.csv").exists():
             raise ValueError(f"{folder} has a results.csv without its {RUNS}; it would be lost")

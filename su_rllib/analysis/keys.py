@@ -1,0 +1,7 @@
+"""The names in stored results that both their writer and their readers go by."""
+
+STEPS = "num_env_steps_sampled_lifetime"
+RETURN_MEAN = "env_runners/episode_return_mean"
+
+RECORD = "run.json"
+RECORD_VERSION = 1
