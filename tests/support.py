@@ -21,6 +21,7 @@ from su_rllib.agent.saving import trainer_tensors
 from su_rllib.agent.settings import TrainingSettings
 from su_rllib.agent.trainer import Trainer
 from su_rllib.cli.app import app
+from su_rllib.core.torsos import ImageTorso
 from su_rllib.core.transitions import Transitions
 from su_rllib.envs.source import EnvSource
 from su_rllib.methods import METHODS
@@ -73,6 +74,12 @@ class Loop:
         self.actor = Actor(
             self.envs, Explorer(self.acting, rng), rng, warm_up_steps=warm_up, redraw=own
         )
+
+    def in_bfloat16(self, on):
+        for module in (*self.method.modules(), *self.trainer.target.modules()):
+            if isinstance(module, ImageTorso):
+                module.use_bfloat16 = on
+        return self
 
     def play(self, length=10):
         self.acting.load_state_dict(self.method.state_dict())

@@ -17,6 +17,7 @@ from su_rllib.methods.base import Method
 from su_rllib.replay.ring import Replay
 
 UPDATES_BEFORE_CAPTURE = 3  # they compile, tune cuDNN and create Adam's state
+MOST_AGENTS_COMPILED = 256
 
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:
@@ -24,6 +25,12 @@ def to_device(tensor: Tensor, device: torch.device) -> Tensor:
     if tensor.device.type == device.type:
         return tensor
     return tensor.contiguous().pin_memory().to(device, non_blocking=True)
+
+
+def compiled(function: Callable[..., Any], backend: Any = "inductor") -> Callable[..., Any]:
+    """As one graph of static shapes. By default, torch refuses a process's ninth such agent."""
+    graph = torch.compile(function, fullgraph=True, dynamic=False, backend=backend)
+    return torch._dynamo.config.patch(recompile_limit=MOST_AGENTS_COMPILED)(graph)
 
 
 class Update:
@@ -55,7 +62,7 @@ class Update:
             self.batch_loss if self._replay_on_host else self.sampled_loss
         )
         if self._capture:
-            self._loss = torch.compile(self._loss, fullgraph=True, dynamic=False)
+            self._loss = compiled(self._loss)
         self.forget_graph()
 
     def __call__(self, ids: Tensor, noise: Tensor) -> None:

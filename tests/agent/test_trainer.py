@@ -9,9 +9,9 @@ from torch.nn import functional as F
 from su_rllib.agent.acting import Explorer
 from su_rllib.agent.evaluation import play_games
 from su_rllib.agent.saving import load_trainer, save_trainer
-from su_rllib.agent.update import Update
+from su_rllib.agent.update import Update, compiled
 from su_rllib.core.transitions import NonFiniteError
-from tests.support import VARIANTS, Loop
+from tests.support import VARIANTS, Loop, program
 
 PIXELS = {"env": "tests.toy_envs.NoisyPixels", "stack": 2}
 
@@ -92,6 +92,32 @@ def test_a_non_finite_loss_reaches_neither_the_posterior_nor_a_checkpoint(tmp_pa
     assert not list(tmp_path.iterdir())
 
 
+def test_one_process_can_compile_many_different_agents():
+    torch.compiler.reset()
+    for width in range(8, 18):
+        update = Loop(hiddens=[width]).run(1).trainer.update
+        inputs = torch.arange(32), torch.ones(32, 16)
+        loss = compiled(update.sampled_loss, "eager")(*inputs)
+        torch.testing.assert_close(loss, update.sampled_loss(*inputs))
+
+
+@pytest.mark.slow
+def test_the_compiled_bfloat16_loss_gives_the_plain_gradients():
+    """The GPU's compiler and precision, on the CPU."""
+    program("g++")
+    torch.compiler.reset()
+    loop = Loop(**PIXELS, training_intensity=1e-3).run(2)
+    update, inputs = loop.trainer.update, (torch.arange(32), torch.zeros(32, 16))
+
+    def gradient(loss):
+        parts = torch.autograd.grad(loss(*inputs)[0], update.parameters)
+        return torch.cat([part.flatten() for part in parts])
+
+    plain = gradient(update.sampled_loss)
+    loop.in_bfloat16(True)
+    assert 0 < (gradient(compiled(update.sampled_loss)) - plain).norm() < 0.1 * plain.norm()
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("place", ["cuda", "cpu"])
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -99,11 +125,7 @@ def test_captured_and_eager_updates_agree(variant, place):
     torch.compiler.reset()
     replay = {"capacity": 2000, "device": place}
     options = {"replay_buffer_config": replay, "adam_epsilon": 1e-2, **PIXELS}
-    captured, eager = (Loop(variant, device="cuda", **options) for _ in range(2))
-    for loop in (captured, eager):
-        for module in loop.method.modules(), loop.trainer.target.modules():
-            for each in module:
-                each.use_bfloat16 = False
+    captured, eager = (Loop(variant, device="cuda", **options).in_bfloat16(False) for _ in range(2))
     plain = eager.trainer
     plain.update = Update(plain.method, plain.target, plain.replay, plain.settings, capture=False)
     start = torch.nn.utils.parameters_to_vector(p.contiguous() for p in plain.update.parameters)

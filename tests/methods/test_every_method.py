@@ -5,6 +5,7 @@ import torch
 from su_rllib.agent.acting import Explorer
 from su_rllib.agent.evaluation import play_games
 from su_rllib.agent.saving import load_trainer, save_trainer
+from su_rllib.agent.update import compiled
 from tests.support import VARIANTS, Loop, whole_state
 
 pytestmark = pytest.mark.parametrize("variant", VARIANTS)
@@ -46,8 +47,9 @@ def test_runners_are_sent_all_that_acting_needs(variant):
     assert torch.equal(*values)
 
 
-def test_sampling_and_loss_trace_as_one_static_graph(variant):
-    loop, graphs = Loop(variant, **PIXELS).run(1), []
+@pytest.mark.parametrize("bfloat16", [False, True])
+def test_sampling_and_loss_trace_as_one_static_graph(variant, bfloat16):
+    loop, graphs = Loop(variant, **PIXELS).run(1).in_bfloat16(bfloat16), []
 
     def record(graph, inputs):
         graphs.append(graph)
@@ -56,9 +58,7 @@ def test_sampling_and_loss_trace_as_one_static_graph(variant):
 
     torch.compiler.reset()
     trainer = loop.trainer
-    traced = torch.compile(
-        trainer.update.sampled_loss, backend=record, fullgraph=True, dynamic=False
-    )
+    traced = compiled(trainer.update.sampled_loss, record)
     for _ in range(2):
         ids, noise = (
             trainer.replay.draw_ids(trainer.rng, 32),
