@@ -41,6 +41,7 @@ SMALL = {
 
 VARIANTS = {
     "SU": ("SU", {"feature_dim": 16}),
+    "SU-double": ("SU", {"feature_dim": 16, "double_q": True}),
     "DoubleDQN": ("DoubleDQN", {"epsilon_timesteps": 500}),
     "Bootstrap": ("BootstrapDQN", {"ensemble_size": 3, "epsilon_timesteps": 500}),
     "Bootstrap+Prior": (

@@ -33,6 +33,8 @@ class SuccessorSettings(MethodSettings):
     """Divide φ̂ by the norm of all actions' features together, by its own norm, or by nothing."""
     detach_features: bool = False
     """Keep the successor loss from training φ̂."""
+    double_q: bool = False
+    """Pick a′ with the online network; the target network still prices it. Untested on Atari."""
     sampling: Annotated[Literal["posterior", "prior", "mean"], FIXED] = "posterior"
     """For ablations: `prior` freezes the covariance at θI, and `mean` does not sample at all."""
     successor_table: Annotated[bool, FIXED] = False
@@ -85,7 +87,9 @@ class Successor(Method):
         with torch.no_grad():
             sampled_w = self.w + self.posterior.perturbation(noise)
             next_psi = target.network.psi(batch.next_observations)
-            next_actions = (next_psi * sampled_w[:, None]).sum(2).argmax(1)
+            double = self.settings.double_q
+            picking_psi = self.network.psi(batch.next_observations) if double else next_psi
+            next_actions = (picking_psi * sampled_w[:, None]).sum(2).argmax(1)
             future = batch.discounts[:, None] * pick(next_psi, next_actions)
             q_target = batch.rewards + future @ self.w
 

@@ -64,6 +64,12 @@ def test_successor_next_action_follows_the_sample_and_is_priced_by_the_mean():
     assert terms(*successor(), noise=(0.0, 1.0)) == pytest.approx(expected, rel=1e-5)
 
 
+def test_successor_double_q_picks_with_the_online_network_at_the_targets_price():
+    # Online, a′ = 1 is worth 10.5 against 0. The target makes y = (0,3), as in the test above.
+    expected = [0.5 * (8 / 13) ** 2, 0, (23 / 13 - 0.5 + 30 / 13 - 0.5) / 2]
+    assert terms(*successor(double_q=True)) == pytest.approx(expected, rel=1e-5)
+
+
 def test_successor_printed_choices():
     # φ = (0.6, 0.8) and nothing follows, so the errors are 0, 1.5 and (1.4, 0.2).
     method, target = successor(loss="squared", feature_norm="action")
