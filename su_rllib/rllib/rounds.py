@@ -6,6 +6,7 @@ while the learner trains, nothing queues up, and the replay ratio is exact.
 
 import logging
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -79,16 +80,13 @@ class Rounds:
         started = time.monotonic()
         while not replies:
             if self.remote:
-                self._request(shared, steps, updates)
-                replies = self._receive()
+                replies = self._exchange(shared, steps, updates)
             else:
                 request = self._make_request(self.slots[0], steps, updates)
                 replies = self._accept(self.slots[0], self.local.collect(request, weights))
             timeout = self.settings.env_runner_restore_timeout_s
             if not replies and time.monotonic() - started > timeout:
                 raise RunnersLostError(f"no runner has come back within {timeout:g} s")
-        if self.remote:
-            self._request(shared, steps + len(replies) * self.settings.fragment_steps, updates)
         self._slowest_s = max(reply.seconds for reply in replies)
         return replies
 
@@ -97,34 +95,43 @@ class Rounds:
             slot.stream, self.streams_started = self.streams_started, self.streams_started + 1
         return Request(self.seed, slot.stream, first_step, updates)
 
-    def _request(self, weights: ray.ObjectRef, first_step: int, updates: int) -> None:
-        for slot in self.slots:
+    def _exchange(self, weights: ray.ObjectRef, steps: int, updates: int) -> list[Reply]:
+        """Each runner goes on as soon as its fragment is taken, without waiting for the slowest."""
+
+        def ask(slot: Slot, fragments_before: int) -> None:
             if slot.pending is None:
+                first_step = steps + fragments_before * self.settings.fragment_steps
                 request = self._make_request(slot, first_step, updates)
                 slot.pending = slot.handle.collect.remote(request, weights)
                 slot.since, slot.late = time.monotonic(), False
-                first_step += self.settings.fragment_steps
 
-    def _receive(self) -> list[Reply]:
-        """Wait for the runners in service, but only once for any that is late."""
-        prompt = [slot for slot in self.slots if not (slot.late or slot.restarting)]
-        if prompt:
-            patience = min(max(PATIENCE_S, 5 * self._slowest_s), self.settings.sample_timeout_s)
-            ray.wait([slot.pending for slot in prompt], num_returns=len(prompt), timeout=patience)
-        pending = [slot.pending for slot in self.slots]
-        if not prompt:
-            ray.wait(pending, timeout=POLL_S)
-        ready = set(ray.wait(pending, num_returns=len(pending), timeout=0)[0])
-        replies = []
-        for slot in self.slots:
-            if slot.pending in ready:
-                replies += self._take(slot)
-            elif not slot.restarting:
-                slot.late = True
-                if time.monotonic() - slot.since > (timeout := self.settings.sample_timeout_s):
-                    ray.kill(slot.handle, no_restart=False)
-                    self._replace(slot, f"sent nothing within sample_timeout_s ({timeout:g} s)")
-        return replies
+        for place, slot in enumerate(self.slots):
+            ask(slot, place)
+        taken, in_service = {}, self.healthy
+        for place in self._arrivals():
+            taken[place] = self._take(self.slots[place])
+            ask(self.slots[place], in_service + place)
+        for place, slot in enumerate(self.slots):
+            if place not in taken and not slot.restarting:
+                self._note_late(slot)
+        return [reply for place in sorted(taken) for reply in taken[place]]
+
+    def _arrivals(self) -> Iterator[int]:
+        """The places of runners as they answer. One that has been late is not waited for again."""
+        places = {slot.pending: place for place, slot in enumerate(self.slots)}
+        prompt = {slot.pending for slot in self.slots if not (slot.late or slot.restarting)}
+        patience = min(max(PATIENCE_S, 5 * self._slowest_s), self.settings.sample_timeout_s)
+        deadline = time.monotonic() + patience
+        timeout = patience if prompt else POLL_S
+        while places and (ready := ray.wait(list(places), timeout=timeout)[0]):
+            yield places.pop(ready[0])
+            timeout = max(0, deadline - time.monotonic()) if prompt & places.keys() else 0
+
+    def _note_late(self, slot: Slot) -> None:
+        slot.late = True
+        if time.monotonic() - slot.since > (timeout := self.settings.sample_timeout_s):
+            ray.kill(slot.handle, no_restart=False)
+            self._replace(slot, f"sent nothing within sample_timeout_s ({timeout:g} s)")
 
     def _take(self, slot: Slot) -> list[Reply]:
         pending, slot.pending = slot.pending, None

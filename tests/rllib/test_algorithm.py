@@ -1,6 +1,8 @@
+import itertools
 import json
 import subprocess
 import sys
+import time
 
 import gymnasium as gym
 import numpy as np
@@ -127,6 +129,31 @@ def test_one_seed_gives_the_same_weights_twice(runners):
         : 8 * max(1, runners) * algorithm.settings.fragment_length
     ]
     assert len({tuple(start) for start in starts}) == len(starts)
+
+
+def test_a_runner_goes_on_before_a_slower_one_has_answered(tmp_path):
+    went_on = tmp_path / "went on"
+
+    def hold_the_first_until_the_second_starts_again(runner):
+        set_weights, calls = runner.policy.set_weights, itertools.count(1)
+
+        def at_each_request(weights):
+            if runner.worker_index == 2 and next(calls) == 2:
+                went_on.touch()
+            while runner.worker_index == 1 and not went_on.exists():
+                time.sleep(0.01)
+            set_weights(weights)
+
+        runner.policy.set_weights = at_each_request
+
+    with built(num_env_runners=2) as algorithm:
+        algorithm.env_runner_group.foreach_env_runner(
+            hold_the_first_until_the_second_starts_again, local_env_runner=False
+        )
+        size, weights = algorithm.settings.fragment_steps, algorithm.get_policy().get_weights()
+        rounds = [algorithm.rounds.next_round(weights, 2 * size * k, 0) for k in range(3)]
+    requests = [[(r.request.stream, r.request.first_step // size) for r in each] for each in rounds]
+    assert requests == [[(0, 0), (1, 1)], [(0, 2), (1, 3)], [(0, 4), (1, 5)]]
 
 
 def test_a_remote_runners_draws():
