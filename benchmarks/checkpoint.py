@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.parts import fill, make_trainer, record, repeating
+from benchmarks.recorded import fill, make_trainer, record, repeating
 from su_rllib.agent.blueprint import Blueprint
 from su_rllib.agent.saving import load_trainer, save_trainer
 

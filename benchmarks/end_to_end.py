@@ -1,99 +1,151 @@
 """Whole algorithms on Pong, timed once they are training."""
 
-import json
 import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
+from contextlib import ExitStack
 
 import torch
 
+from benchmarks.parts import bare_update
+from benchmarks.recorded import ON_GPU
+from benchmarks.turns import Contestant, spread, take_turns
 from su_rllib.experiment.files import examples, read_experiments
 from su_rllib.experiment.findings import Findings
 from su_rllib.experiment.ray_session import RayOptions, ray_session
 from su_rllib.rllib.machine import resolve_auto
 
-WARM_UP_STEPS = 1000
-STEPS = "num_env_steps_sampled_lifetime"
+PRESETS = ("su_atari", "su_atari_fast")
+EARLY_START = {
+    "num_steps_sampled_before_learning_starts": 1000,
+    "min_sample_timesteps_per_iteration": 0,
+    "min_time_s_per_iteration": 1,
+}
 
 
-def timed(algorithm, updates, seconds):
-    """Steps a second, and the samples that were really trained for each step."""
-    while updates() < 20:
-        algorithm.train()
-    first = result = algorithm.train()
-    start, updates_before = time.perf_counter(), updates()
-    while time.perf_counter() - start < seconds:
-        result = algorithm.train()
-    elapsed, steps = time.perf_counter() - start, result[STEPS] - first[STEPS]
-    samples = (updates() - updates_before) * algorithm.config.train_batch_size_per_learner
-    algorithm.stop()
-    return {"steps_per_s": float(steps / elapsed), "samples_per_step": float(samples / steps)}
+class Training:
+    """An algorithm past its warm-up. It counts the samples that it really trains on."""
+
+    def __init__(self, config, threads):
+        torch.set_num_threads(threads)
+        self.algorithm, self.threads, self.steps = config.build_algo(), threads, 0
+        self._stock_updates = []
+        if not hasattr(self.algorithm, "trainer"):
+            optimizer = self.algorithm.learner_group._learner.get_optimizer()
+            optimizer.register_step_post_hook(lambda *_: self._stock_updates.append(None))
+        while self.updates < 20:
+            self.train()
+        self._start = self.steps, self.updates
+
+    @property
+    def updates(self):
+        ours = getattr(self.algorithm, "trainer", None)
+        return ours.counters.updates if ours else len(self._stock_updates)
+
+    def train(self):
+        before, self.steps = self.steps, self.algorithm.train()["num_env_steps_sampled_lifetime"]
+        return self.steps - before
+
+    def facts(self):
+        config, (steps, updates) = self.algorithm.config, self._start
+        batch = config.train_batch_size_per_learner
+        return {
+            "runners": config.num_env_runners,
+            "envs": config.num_envs_per_env_runner,
+            "threads": self.threads,
+            "batch": batch,
+            "samples_per_step": float((self.updates - updates) * batch / (self.steps - steps)),
+        }
 
 
-def preset(name, seconds):
+def preset(name, machine):
     from su_rllib import SUConfig
 
     keys = read_experiments(examples()[name], Findings(name))[name]["config"]
-    keys |= {"num_steps_sampled_before_learning_starts": WARM_UP_STEPS}
-    keys |= {"min_time_s_per_iteration": 1, "min_sample_timesteps_per_iteration": 0}
-    with ray_session(RayOptions()) as machine:
-        keys = resolve_auto(keys, machine, images=True)
-        torch.set_num_threads(keys["num_cpus_for_main_process"])
-        algorithm = SUConfig().update_from_dict(keys).environment("pong").build_algo()
-        rates = timed(algorithm, lambda: algorithm.trainer.counters.updates, seconds)
-    return {"runners": keys["num_env_runners"], **rates}
+    keys = resolve_auto(keys | EARLY_START, machine, images=True)
+    config = SUConfig().update_from_dict(keys).environment("pong")
+    return Training(config, keys["num_cpus_for_main_process"])
 
 
-def stock_dqn(runners, envs, gpu, seconds):
+def stock_dqn(runners, envs, threads):
     """The Nature network with uniform replay, and none of RLlib's extras that cost time."""
     from ray.rllib.algorithms.dqn import DQNConfig
 
     from su_rllib.experiment.stock_runs import stock_config
 
     filters = [[32, 8, 4, "valid"], [64, 4, 2, "valid"], [64, 3, 1, "valid"]]
-    keys = {
+    keys = EARLY_START | {
         "model_config": {"conv_filters": filters, "head_fcnet_hiddens": [512]},
         "double_q": False,
         "dueling": False,
         "epsilon": 0.1,
         "num_env_runners": runners,
         "num_envs_per_env_runner": envs,
-        "num_gpus_per_learner": int(gpu),
+        "num_gpus_per_learner": int(ON_GPU),
         "rollout_fragment_length": 4,
         "train_batch_size": 32,
         # DQN counts the idle local runner as a sampler, so this is what gives 8.
         "training_intensity": 8 * max(1, runners) / (runners + 1),
         "target_network_update_freq": 10_000,
         "replay_buffer_config": {"type": "EpisodeReplayBuffer", "capacity": 20_000},
-        "num_steps_sampled_before_learning_starts": WARM_UP_STEPS,
-        "min_sample_timesteps_per_iteration": 0,
-        "min_time_s_per_iteration": 1,
     }
-    with ray_session(RayOptions()) as machine:
-        torch.set_num_threads(max(1, int(machine.cpus) - runners))
-        algorithm, updates = (
-            DQNConfig().update_from_dict(stock_config("pong", keys)).build_algo(),
-            [],
-        )
-        optimizer = algorithm.learner_group._learner.get_optimizer()
-        optimizer.register_step_post_hook(lambda *_: updates.append(None))
-        return {"runners": runners, "envs": envs, **timed(algorithm, updates.__len__, seconds)}
+    return Training(DQNConfig().update_from_dict(stock_config("pong", keys)), threads)
 
 
-def start_up():
-    """Seconds from typing the command to the start of its first round."""
+def race(timing):
+    """Our presets, their bare updates and stock DQN's layouts. All are alive, and one runs."""
+    machine = RayOptions().local_machine()
+    cpus = int(machine.cpus)
+    some, most = min(4, cpus - 1), cpus - 1
+    shapes = {(0, 1), (0, 8), (some, 1), (some, 8), (most, 1)}
+    # Its learner gets the spare cores or, since it never trains while runners play, all of them.
+    layouts = sorted({(*shape, cpus - shape[0]) for shape in shapes} | {(some, 8, cpus)})
+    with ExitStack() as stack:
+        stack.enter_context(ray_session(RayOptions(num_cpus=4 * cpus + 12)))  # room for them all
+        ours = {name: preset(name, machine) for name in PRESETS}
+        stock = {layout: stock_dqn(*layout) for layout in layouts}
+        contestants = {}
+        for name, run in (ours | stock).items():
+            stack.callback(run.algorithm.stop)
+            contestants[name] = Contestant(run.train, run.threads)
+            if name in ours:
+                batch = run.algorithm.config.train_batch_size
+                contestants[name, "update"] = bare_update(batch, run.threads)
+        rates = take_turns(contestants, timing)
+
+    def row(name, run):
+        return run.facts() | {"steps_per_s": spread(rates[name])}
+
+    peer = max(stock, key=lambda layout: spread(rates[layout])["median"])
+    return {
+        "stock": [row(*item) | {"best": item[0] == peer} for item in stock.items()],
+        "ours": {
+            name: row(name, run)
+            | {
+                "bare_update_steps_per_s": spread(rates[name, "update"]),
+                "share_of_update": spread(rates[name] / rates[name, "update"]),
+                "times_stock_dqn": spread(rates[name] / rates[peer]),
+            }
+            for name, run in ours.items()
+        },
+    }
+
+
+def start_up(repeats):
+    """Seconds from typing the command until it reports its first round of steps."""
+    return spread([_seconds_to_first_result() for _ in range(repeats)])
+
+
+def _seconds_to_first_result():
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "su_rllib", "example", "run", "su_atari"]
-        command += [
-            "--storage-path",
-            folder,
-            "--stop",
-            "{timesteps_total: 1}",
-            "--no-checkpoint-at-end",
-        ]
-        start = time.time()
-        subprocess.run(command, check=True, capture_output=True)
-        result = json.loads(next(Path(folder).rglob("result.json")).read_text())
-    return result["timestamp"] + 1 - result["time_this_iter_s"] - start  # Tune rounds it down
+        command += ["--storage-path", folder, "--stop", "{timesteps_total: 1}"]
+        start = time.perf_counter()
+        with subprocess.Popen(
+            [*command, "--no-checkpoint-at-end"], stdout=subprocess.PIPE, text=True
+        ) as process:
+            (seconds,) = (
+                time.perf_counter() - start for line in process.stdout if ": step " in line
+            )
+    return seconds

@@ -4,8 +4,6 @@ import os
 
 import numpy as np
 import pytest
-from selenium import webdriver
-from selenium.webdriver.common.by import By
 
 from su_rllib.analysis import statistics
 from su_rllib.analysis.published import published_scores
@@ -138,6 +136,9 @@ def test_the_tables_mark_partial_runs_leave_out_failures_and_keep_names_as_text(
 
 
 def test_the_page_in_a_browser(report, tmp_path):
+    from selenium import webdriver  # here, so that `pytest -m gpu` runs without it
+    from selenium.webdriver.common.by import By
+
     (alone := tmp_path / "index.html").write_bytes((report / "index.html").read_bytes())
     options = webdriver.ChromeOptions()
     options.binary_location = program("chromium")

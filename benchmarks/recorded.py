@@ -1,0 +1,51 @@
+"""Recorded Atari, and trainers that are fed it."""
+
+from contextlib import closing
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+import torch
+
+from su_rllib.agent.acting import Explorer
+from su_rllib.agent.actor import Actor, task_of
+from su_rllib.agent.blueprint import build_method
+from su_rllib.agent.settings import TrainingSettings
+from su_rllib.agent.trainer import Trainer
+from su_rllib.envs.source import EnvSource
+from su_rllib.methods.successor import SuccessorSettings
+
+ENVS = 16  # of one runner, as in the presets
+ON_GPU = torch.cuda.is_available()
+
+
+def record(length, fragments, game="pong"):
+    """The task, and fragments of random play."""
+    with closing(EnvSource(game).build(ENVS)) as games:
+        task, rng = task_of(games), np.random.default_rng(0)
+        method = build_method("SU", task, SuccessorSettings(), 0)
+        actor = Actor(
+            games, Explorer(method, rng), rng, warm_up_steps=length * ENVS, clip_rewards=True
+        )
+        return task, [actor.play(length, 0) for _ in range(fragments)]
+
+
+def make_trainer(task, capacity, batch=32):
+    settings = TrainingSettings(
+        train_batch_size=batch,
+        num_steps_sampled_before_learning_starts=0,
+        replay_buffer_config={"capacity": capacity},
+    )
+    method = build_method("SU", task, SuccessorSettings(), 0)
+    return Trainer(method, settings, np.random.default_rng(0), "cuda" if ON_GPU else "cpu")
+
+
+def repeating(fragments, stream=0):
+    """The fragments again and again, as if one runner went on playing."""
+    for sequence in count():
+        yield replace(fragments[sequence % len(fragments)], stream=stream, sequence=sequence)
+
+
+def fill(trainer, fragments, steps):
+    while trainer.replay.added < steps:
+        trainer.replay.add(next(fragments))

@@ -1,0 +1,32 @@
+import pytest
+
+from benchmarks import turns
+from benchmarks.table import with_ceiling
+from benchmarks.turns import Contestant, Timing, spread, take_turns
+
+
+def test_turns_keep_a_ratio_true_on_a_machine_that_slows_down(monkeypatch):
+    now, calls = [0.0], []
+
+    def worth(steps):
+        def work():
+            now[0] += 1 if len(calls) < 10 else 2
+            calls.append(steps)
+            return steps
+
+        return Contestant(work)
+
+    monkeypatch.setattr(turns.time, "perf_counter", lambda: now[0])
+    rates = take_turns({"a": worth(6), "b": worth(2)}, Timing(turns=3, seconds=4))
+    assert rates["a"].tolist() == [6, 3, 3]
+    assert spread(rates["a"] / rates["b"]) == {"median": 3, "quartiles": [3, 3], "turns": [3] * 3}
+
+
+@pytest.mark.parametrize(
+    ("runners", "ceiling", "share"), [(2, "emulators and inference", 0.75), (4, "update", 0.5)]
+)
+def test_a_preset_is_held_against_its_tightest_ceiling(runners, ceiling, share):
+    runner = {"emulator": spread([600]), "inference": spread([300])}  # 200 together
+    ours = {"steps_per_s": 300, "bare_update_steps_per_s": 600, "share_of_update": 0.5}
+    row = with_ceiling({key: spread([v]) for key, v in ours.items()} | {"runners": runners}, runner)
+    assert (row["ceiling"], row["share_of_ceiling"]) == (ceiling, pytest.approx(share))
