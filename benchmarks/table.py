@@ -16,10 +16,10 @@ def with_ceiling(ours, runner):
 def table(results):
     runner, growth, many = results["runner"], results["growth"], results["many_runners"]
     lines = [HEADER]
-    for row in results["stock"]:
+    for row in results["race"]["stock"]:
         name = "stock DQN, runners: {runners}, envs each: {envs}, threads: {threads}".format(**row)
         lines.append(_line(name, row["steps_per_s"], row, "the best" * row["best"]))
-    for name, row in results["ours"].items():
+    for name, row in results["race"]["ours"].items():
         remark = f"{_figure(row['times_stock_dqn'], '.2f')} × the best stock DQN, "
         remark += f"{row['share_of_ceiling']:.0%} of its tightest ceiling ({row['ceiling']})"
         lines.append(_line(f"{name}, runners: {row['runners']}", row["steps_per_s"], row, remark))

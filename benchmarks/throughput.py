@@ -34,22 +34,31 @@ def hardware():
     }
 
 
-def measure(timing):
+def measure(timing, path, resume):
+    """The results so far are written after each measurement."""
     from benchmarks import end_to_end, parts
 
-    machine = alone(hardware)
-    threads = 1 if machine["gpu"] else machine["cpus"]
-    race, runner = alone(end_to_end.race, timing), alone(parts.runner, timing)
-    return {
-        "hardware": machine,
-        "timing": timing._asdict(),
-        "stock": race["stock"],
-        "ours": {name: with_ceiling(row, runner) for name, row in race["ours"].items()},
-        "runner": runner,
-        "growth": alone(parts.growth, threads, timing),
-        "many_runners": alone(parts.many_runners, threads),
-        "start_up_s": alone(end_to_end.start_up, min(5, timing.turns)),
-    }
+    results = {"hardware": alone(hardware), "timing": timing._asdict()}
+    if resume and path.exists():
+        saved = json.loads(path.read_text())
+        if not results.items() <= saved.items():
+            raise SystemExit(f"{path} is of other hardware or timing; give --json another file")
+        results = saved
+    threads = 1 if results["hardware"]["gpu"] else results["hardware"]["cpus"]
+    for name, call in {
+        "runner": (parts.runner, timing),
+        "race": (end_to_end.race, timing),
+        "growth": (parts.growth, threads, timing),
+        "many_runners": (parts.many_runners, threads),
+        "start_up_s": (end_to_end.start_up, min(5, timing.turns)),
+    }.items():
+        if name not in results:
+            results[name] = alone(*call)
+        if name == "race":
+            for row in results[name]["ours"].values():
+                row |= with_ceiling(row, results["runner"])
+        path.write_text(json.dumps(results, indent=1) + "\n")
+    return results
 
 
 def positive(kind):
@@ -66,9 +75,9 @@ if __name__ == "__main__":
     parser.add_argument("--json", type=Path, default=Path("throughput.json"))
     parser.add_argument("--turns", type=positive(int), default=9, help="turns for each algorithm")
     parser.add_argument("--seconds", type=positive(float), default=3, help="length of a turn")
+    parser.add_argument("--resume", action="store_true", help="keep what the JSON file has already")
     arguments = parser.parse_args()
     arguments.json.parent.mkdir(parents=True, exist_ok=True)
     prepare_environment(RayOptions())
-    results = measure(Timing(arguments.turns, arguments.seconds))
+    results = measure(Timing(arguments.turns, arguments.seconds), arguments.json, arguments.resume)
     print(results["hardware"], table(results), sep="\n")
-    arguments.json.write_text(json.dumps(results, indent=1) + "\n")
