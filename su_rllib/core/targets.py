@@ -5,7 +5,11 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from su_rllib.core.transitions import Transitions
+
 IMAGES_AT_ONCE = 1024
+
+Network = Callable[[Tensor], Tensor]
 
 
 def pick(values: Tensor, actions: Tensor) -> Tensor:
@@ -19,6 +23,14 @@ def td_target(rewards: Tensor, discounts: Tensor, choose: Tensor, price: Tensor)
     next_values = price.gather(1, choose.argmax(1, keepdim=True)).squeeze(1)
     shape = (-1, *[1] * (next_values.dim() - 1))
     return rewards.view(shape) + discounts.view(shape) * next_values
+
+
+def double_target(batch: Transitions, online: Network, target: Network | None) -> Tensor:
+    """The online network picks a′, and the target network prices it if there is one."""
+    with torch.no_grad():
+        choose = online(batch.next_observations)
+        price = choose if target is None else target(batch.next_observations)
+        return td_target(batch.rewards, batch.discounts, choose, price)
 
 
 def segment_returns(
@@ -37,6 +49,6 @@ def segment_returns(
     return returns
 
 
-def in_chunks(network: Callable[[Tensor], Tensor], observations: Tensor) -> Tensor:
+def in_chunks(network: Network, observations: Tensor) -> Tensor:
     """Apply a network to many observations in bounded memory."""
     return torch.cat([network(chunk) for chunk in observations.split(IMAGES_AT_ONCE)])

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from su_rllib.core.ensemble import Ensemble, bootstrap_masks
 from su_rllib.core.settings import FIXED
-from su_rllib.core.targets import pick, td_target
+from su_rllib.core.targets import double_target, pick
 from su_rllib.core.task import Task
 from su_rllib.core.transitions import Transitions
 from su_rllib.methods.base import DitherSettings, Loss, Method
@@ -71,10 +71,9 @@ class BootstrapDQN(Method):
         return self.settings.epsilon(step)
 
     def loss(self, batch: Transitions, target: Self, noise: Tensor) -> Loss:
-        with torch.no_grad():
-            choose = self.member_values(batch.next_observations)
-            price = choose if target is self else target.member_values(batch.next_observations)
-            y = td_target(batch.rewards, batch.discounts, choose, price)
+        y = double_target(
+            batch, self.member_values, None if target is self else target.member_values
+        )
         q_taken = pick(self.member_values(batch.observations), batch.actions)
         errors = F.smooth_l1_loss(q_taken, y, reduction="none")
         if self.settings.mask_probability < 1:

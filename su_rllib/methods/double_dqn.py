@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from su_rllib.core.targets import pick, td_target
+from su_rllib.core.targets import double_target, pick
 from su_rllib.core.task import Task
 from su_rllib.core.torsos import make_torso, xavier_linear
 from su_rllib.core.transitions import Transitions
@@ -30,9 +30,6 @@ class DoubleDQN(Method):
         return self.settings.epsilon(step)
 
     def loss(self, batch: Transitions, target: Self, noise: Tensor) -> Loss:
-        with torch.no_grad():
-            choose = self.q_values(batch.next_observations)
-            price = choose if target is self else target.q_values(batch.next_observations)
-            y = td_target(batch.rewards, batch.discounts, choose, price)
+        y = double_target(batch, self.q_values, None if target is self else target.q_values)
         q_taken = pick(self.q_values(batch.observations), batch.actions)
         return Loss((F.smooth_l1_loss(q_taken, y),), q_taken)
