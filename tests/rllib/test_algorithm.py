@@ -242,14 +242,22 @@ def test_the_search_from_python_in_the_docs(tmp_path, monkeypatch):
     assert load_agent(trials[0].folder).steps == trials[0].frames[-1]
 
 
-@pytest.mark.slow
-def test_remote_runners_solve_a_task_that_needs_the_frame_stack():
-    options = {"hiddens": [32], "feature_dim": 16, "lr": 5e-4, "target_network_update_freq": 100}
-    options |= {"min_sample_timesteps_per_iteration": 3000, "evaluation_duration": 100}
-    with built(env="tests.toy_envs.Motion", frame_stack=4, num_env_runners=2, **options) as stacked:
-        stacked.train()
+MOTION = {"env": "tests.toy_envs.Motion", "hiddens": [32], "feature_dim": 16, "lr": 5e-4}
+MOTION |= {"target_network_update_freq": 100, "min_sample_timesteps_per_iteration": 3000}
+MOTION |= {"evaluation_duration": 100}
+
+
+@pytest.mark.parametrize(
+    "gpus", [pytest.param(0, marks=pytest.mark.slow), pytest.param(1, marks=pytest.mark.gpu)]
+)
+def test_remote_runners_solve_a_task_that_needs_the_frame_stack(gpus):
+    with built(frame_stack=4, num_env_runners=2, num_gpus_per_learner=gpus, **MOTION) as stacked:
+        assert stacked.train()["replay_device"] == ("cuda" if gpus else "cpu")
         assert stacked.evaluate()["env_runners"]["episode_return_mean"] == 1
-    options["evaluation_num_env_runners"] = 1
-    with built(env="tests.toy_envs.Motion", frame_stack=2, **options) as too_short:
+
+
+@pytest.mark.slow
+def test_that_task_cannot_be_solved_with_too_short_a_stack():
+    with built(frame_stack=2, evaluation_num_env_runners=1, **MOTION) as too_short:
         too_short.train()
         assert 0.3 < too_short.evaluate()["env_runners"]["episode_return_mean"] < 0.7
