@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ray.rllib.core import Columns
 from ray.rllib.policy.torch_policy_v2 import TorchPolicyV2
 from ray.rllib.utils.threading import with_lock
+from torch import Tensor
 
 from su_rllib.agent.acting import Explorer
 from su_rllib.rllib.module import MethodModule, Weights, module_config
@@ -60,6 +61,7 @@ class SUTorchPolicy(TorchPolicyV2):
         return 1
 
     @with_lock
+    @torch.no_grad()
     def compute_actions(
         self,
         obs_batch: ArrayLike,
@@ -73,25 +75,28 @@ class SUTorchPolicy(TorchPolicyV2):
         **kwargs: Any,
     ) -> tuple[np.ndarray, list[np.ndarray], dict[str, np.ndarray]]:
         """RLlib's own, without the wrapping and converting that a runner would pay at each step."""
-        actions, _, _, states = self.action_sampler_fn(
+        inputs = {Columns.OBS: _as_tensor(obs_batch)}
+        states = [_as_tensor(state) for state in state_batches or ()]
+        actions, _, _, next_states = self.action_sampler_fn(
             self.model,
-            obs_batch={Columns.OBS: np.asarray(obs_batch)},
-            state_batches=[np.asarray(state, np.float32) for state in state_batches or ()],
+            obs_batch=inputs,
+            state_batches=states,
             explore=self.config["explore"] if explore is None else explore,
             timestep=self.global_timestep if timestep is None else timestep,
         )
         self.global_timestep += len(actions)
-        return np.asarray(actions), states, self.extra_action_out()
+        extra = self.extra_action_out(inputs, states, self.model, None)
+        return np.asarray(actions), [np.asarray(state) for state in next_states], extra
 
     def action_sampler_fn(
         self,
         model: MethodModule,
         *,
-        obs_batch: dict[str, Any],
-        state_batches: list[Any],
+        obs_batch: dict[str, Tensor],
+        state_batches: list[Tensor],
         explore: bool,
         timestep: int,
-    ) -> tuple[Any, None, None, list[Any]]:
+    ) -> tuple[Any, None, None, list[Tensor]]:
         observations = obs_batch[Columns.OBS]
         if explore:
             hypotheses = state_batches[0] if state_batches else self.draw(len(observations))
@@ -127,3 +132,8 @@ class SUTorchPolicy(TorchPolicyV2):
 
     def _create_exploration(self) -> None:
         return None
+
+
+def _as_tensor(values: ArrayLike) -> Tensor:
+    tensor = torch.from_numpy(np.ascontiguousarray(values))
+    return tensor.float() if tensor.dtype == torch.float64 else tensor

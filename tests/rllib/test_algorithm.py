@@ -85,6 +85,18 @@ def test_the_lean_compute_actions_answers_as_rllibs_own(explore):
     assert len(set(actions)) > 1
 
 
+def test_a_subclass_of_the_policy_gets_rllibs_arguments():
+    class Mine(SUTorchPolicy):
+        def extra_action_out(self, input_dict, state_batches, model, action_dist):
+            seen.append((input_dict["obs"].dtype, state_batches[0].dtype, torch.is_grad_enabled()))
+            return {}
+
+    policy, seen = Mine(gym.spaces.Box(0, 1, (3,)), gym.spaces.Discrete(2), {}), []
+    for compute in (Mine.compute_actions, TorchPolicyV2.compute_actions):
+        compute(policy, np.ones((2, 3)), [np.ones((2, 64))])
+    assert seen == [(torch.float32, torch.float32, False)] * 2
+
+
 def test_another_seed_branches_off_a_checkpoint(tmp_path):
     with built() as algorithm:
         algorithm.train()
