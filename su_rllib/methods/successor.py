@@ -87,7 +87,7 @@ class Successor(Method):
         with torch.no_grad():
             sampled_w = self.w + self.posterior.perturbation(noise)
             next_psi = target.network.psi(batch.next_observations)
-            double = self.settings.double_q
+            double = self.settings.double_q and target is not self
             picking_psi = self.network.psi(batch.next_observations) if double else next_psi
             next_actions = (picking_psi * sampled_w[:, None]).sum(2).argmax(1)
             future = batch.discounts[:, None] * pick(next_psi, next_actions)

@@ -13,6 +13,7 @@ from ray.rllib.utils.threading import with_lock
 from torch import Tensor
 
 from su_rllib.agent.acting import Explorer
+from su_rllib.core.transitions import view_as_tensor
 from su_rllib.rllib.module import MethodModule, Weights, module_config
 
 if TYPE_CHECKING:
@@ -135,5 +136,5 @@ class SUTorchPolicy(TorchPolicyV2):
 
 
 def _as_tensor(values: ArrayLike) -> Tensor:
-    tensor = torch.from_numpy(np.ascontiguousarray(values))
+    tensor = view_as_tensor(np.asarray(values))
     return tensor.float() if tensor.dtype == torch.float64 else tensor
