@@ -72,12 +72,13 @@ class ImageTorso(Torso):
     def convolve(self, observations: Tensor) -> Tensor:
         with self._precision(observations):
             blocks = self._blocks(observations)
-            pixels = blocks.float().mul_(1 / 255) if self.in_bytes else blocks.float()
+            pixels = blocks.to(torch.get_default_dtype())
+            pixels = pixels.mul_(1 / 255) if self.in_bytes else pixels
             return self.convolutions(pixels).permute(0, 2, 3, 1).flatten(1)
 
     def finish(self, convolved: Tensor) -> Tensor:
         with self._precision(convolved):
-            return self.dense(convolved).float()
+            return self.dense(convolved).to(torch.get_default_dtype())
 
     def _precision(self, inputs: Tensor) -> AbstractContextManager:
         if not self.use_bfloat16:

@@ -50,14 +50,31 @@ def plain_network(weights, images):
     hidden = F.linear(maps.permute(0, 2, 3, 1).flatten(1), *layer("torso.dense.0")).relu()
     phi, psi = (F.linear(hidden, *layer(f"{name}_head")).relu() for name in ("phi", "psi"))
     psi = psi.view(len(images), -1, 16)
-    return (phi / phi.norm(dim=1, keepdim=True)).view(len(images), -1, 16), psi[:, :1] + psi[:, 1:]
+    phi = phi / (phi.norm(dim=1, keepdim=True) + 1e-6)
+    return phi.view(len(images), -1, 16), psi[:, :1] + psi[:, 1:]
+
+
+@pytest.fixture
+def to_float64():
+    """In float32, rounding can put a unit on either side of a ReLU's kink, as the CPU's kernels
+    happen to sum. Its gradient is then all or nothing, and two right updates drift apart."""
+
+    def convert(trainer):
+        torch.set_default_dtype(torch.float64)
+        for network in (trainer.method, trainer.target):
+            network.double()
+        trainer.replay.columns["rewards"] = trainer.replay.columns["rewards"].double()
+
+    yield convert
+    torch.set_default_dtype(torch.float32)
 
 
 @pytest.mark.parametrize("clip", [0.05, 100])
-def test_the_tuned_update_matches_a_plain_one(clip):
+def test_the_tuned_update_matches_a_plain_one(clip, to_float64):
     torch.manual_seed(0)
     loop = Loop(**PIXELS, grad_clip=clip, adam_epsilon=1e-3, training_intensity=1e-3).run(2)
     trainer, rows = loop.trainer, torch.arange(32)
+    to_float64(trainer)
     weights = {k: v.detach().contiguous().clone() for k, v in loop.method.named_parameters()}
     old, w = copy.deepcopy(weights), weights["w"]
     adam = torch.optim.Adam([v.requires_grad_() for v in weights.values()], 1e-3, eps=1e-3)
@@ -73,7 +90,7 @@ def test_the_tuned_update_matches_a_plain_one(clip):
         torch.nn.utils.clip_grad_norm_(weights.values(), clip)
         adam.step()
         trainer.update(ids, noise)
-    torch.testing.assert_close(dict(loop.method.named_parameters()), weights, atol=1e-5, rtol=0)
+    torch.testing.assert_close(dict(loop.method.named_parameters()), weights, atol=1e-10, rtol=0)
     assert (w - old["w"]).abs().max() > 1e-3
 
 
