@@ -39,6 +39,16 @@ SMALL = {
 }
 """A config that trains in moments."""
 
+SMALL_IMAGE_NETWORK = {
+    "conv_filters": [[4, 3, 3], [4, 4, 2]],
+    "layer_norm": True,
+    "normalize_observations": True,
+    "num_steps_sampled_before_learning_starts": 20,
+    "n_step": 3,
+    "lr": [[0, 1e-3], [1000, 1e-4]],
+}
+"""Every key that `su_atari_small` adds to the paper's network and targets."""
+
 VARIANTS = {
     "SU": ("SU", {"feature_dim": 16}),
     "SU-double": ("SU", {"feature_dim": 16, "double_q": True}),

@@ -94,3 +94,24 @@ class Faulty(gym.Env):
         observation = np.full(2, math.inf if fault == "observation" else 0.5, np.float32)
         reward = {"reward": math.nan, "loss": 3e38}.get(fault, 1.0)
         return observation, reward, self.steps % 10 == 0, False, {}
+
+
+class Countdown(gym.Env):
+    """It shows the time, and pays 1, 2, 3 and 4 in its four steps."""
+
+    observation_space, action_space = Box(0, 4, (1,)), Discrete(2)
+    ends_by_time = False
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.time += 1
+        over, timed = self.time == 4, self.ends_by_time
+        return np.float32([self.time]), float(self.time), over and not timed, over and timed, {}
+
+
+class TimedCountdown(Countdown):
+    ends_by_time = True

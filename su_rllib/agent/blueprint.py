@@ -6,6 +6,7 @@ from typing import Any, Self
 import torch
 
 from su_rllib.agent.seeds import Purpose, make_rng
+from su_rllib.agent.suitability import refuse_unsuited
 from su_rllib.core.task import Task
 from su_rllib.envs.source import EnvSource
 from su_rllib.methods import METHODS
@@ -14,6 +15,7 @@ from su_rllib.methods.base import Method, MethodSettings
 
 def build_method(run: str, task: Task, settings: MethodSettings, seed: int | None) -> Method:
     """Initial weights depend on the seed alone, and torch's global random state is left as is."""
+    refuse_unsuited(settings.problems_with(task))
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(make_rng(seed, Purpose.NETWORK).integers(2**63)))
         return METHODS[run](task, settings)

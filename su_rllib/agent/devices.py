@@ -28,7 +28,9 @@ def has_amx() -> bool:
 def act_in_bfloat16(method: Method) -> None:
     """For a copy that is never trained. Its weights are rounded once, not at every step."""
     for torso in _image_torsos(method):
-        torso.to(torch.bfloat16).use_bfloat16 = True
+        torso.convolutions.bfloat16()
+        torso.dense.bfloat16()
+        torso.use_bfloat16 = True
 
 
 def _image_torsos(method: Method) -> list[ImageTorso]:

@@ -13,6 +13,7 @@ from torch import Tensor
 from su_rllib.agent import checkpoint
 from su_rllib.agent.blueprint import Blueprint
 from su_rllib.agent.checkpoint import STATE, WEIGHTS, CheckpointError
+from su_rllib.agent.migrations import upgraded_weights
 from su_rllib.core.task import Task
 from su_rllib.methods.base import Method
 
@@ -74,7 +75,8 @@ def load_agent(path: str | os.PathLike[str]) -> Agent:
     state = json.loads(files[STATE].read_bytes())
     blueprint = Blueprint.from_dict(state["blueprint"])
     method = blueprint.build_method()
-    method.load_state_dict(safetensors.torch.load(files[WEIGHTS].read_bytes()))
+    weights = safetensors.torch.load(files[WEIGHTS].read_bytes())
+    method.load_state_dict(upgraded_weights(weights, method))
     return Agent(method, blueprint, state["counters"]["steps"], folder)
 
 

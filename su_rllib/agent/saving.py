@@ -14,6 +14,7 @@ from torch import Tensor
 from su_rllib.agent import checkpoint
 from su_rllib.agent.blueprint import Blueprint
 from su_rllib.agent.checkpoint import REPLAY, STATE, TRAINER, WEIGHTS, CheckpointError
+from su_rllib.agent.migrations import upgraded_weights, widened
 from su_rllib.agent.trainer import Counters, Trainer
 from su_rllib.core.transitions import NonFiniteError
 from su_rllib.replay.storage import load_replay, save_replay
@@ -53,9 +54,10 @@ def load_trainer(trainer: Trainer, blueprint: Blueprint, folder: Path) -> dict[s
         group, _, name = key.rpartition("/")
         groups[group][name] = tensor
 
-    trainer.target.load_state_dict(groups["target"] or weights)
-    trainer.method.load_state_dict(weights)
-    names = {parameter: name for name, parameter in trainer.method.named_parameters()}
+    method = trainer.method
+    trainer.target.load_state_dict(upgraded_weights(groups["target"] or weights, method))
+    method.load_state_dict(upgraded_weights(weights, method))
+    names = {parameter: name for name, parameter in method.named_parameters()}
     for optimizer in trainer.optimizers:
         saved = [groups[f"adam/{names[p]}"] for p in optimizer.param_groups[0]["params"]]
         moments = {index: moment for index, moment in enumerate(saved) if moment}
@@ -63,7 +65,8 @@ def load_trainer(trainer: Trainer, blueprint: Blueprint, folder: Path) -> dict[s
         for parameter, moment in optimizer.state.items():
             # Fused Adam walks memory in order, so a moment must be laid out as its parameter is.
             for key in ("exp_avg", "exp_avg_sq"):
-                moment[key] = torch.empty_like(parameter).copy_(moment[key])
+                values = widened(moment[key], parameter, method)
+                moment[key] = torch.empty_like(parameter).copy_(values)
     trainer.update.forget_graph()
     trainer.counters = counters = Counters(**state["counters"])
     trainer.rng.bit_generator.state = state["rng"]

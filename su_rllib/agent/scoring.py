@@ -15,7 +15,7 @@ from su_rllib.agent.seeds import Purpose, make_rng
 from su_rllib.envs.source import EnvSource
 
 MOST_ENVS = 20  # fixed, so that a seed gives the same games on any machine
-KEPT_FROM_TRAINING = ("full_action_space", "use_fire_reset", "terminal_on_life_loss")
+KEPT_FROM_TRAINING = ("full_action_space", "use_fire_reset", "terminal_on_life_loss", "screen_size")
 
 
 @dataclass(frozen=True)

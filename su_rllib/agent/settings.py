@@ -1,10 +1,27 @@
 """Settings of the actor and the trainer, which every method shares."""
 
-from typing import Annotated, Literal
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+import numpy as np
+from pydantic import (
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    TypeAdapter,
+    field_validator,
+)
 
 from su_rllib.core.settings import FIXED, Settings
+
+Schedule = tuple[tuple[NonNegativeInt, NonNegativeFloat], ...]
+_FINITE = ConfigDict(allow_inf_nan=False)
+_RATE = TypeAdapter(PositiveFloat, config=_FINITE)
+_SCHEDULE = TypeAdapter(Schedule, config=_FINITE)
 
 
 class ReplaySettings(Settings):
@@ -15,12 +32,14 @@ class ReplaySettings(Settings):
 
 
 class TrainingSettings(Settings):
-    lr: PositiveFloat = 5e-5
-    """Adam's learning rate."""
+    lr: PositiveFloat | Schedule = 5e-5
+    """Adam's rate, or `[[0, rate], [step, rate], …]`: straight lines between, then the last."""
     adam_epsilon: PositiveFloat = 1e-8
     """Adam's ε."""
     gamma: float = Field(0.99, ge=0, le=1)
     """Discount per step."""
+    n_step: PositiveInt = 1
+    """Steps of real reward in a target, before it bootstraps."""
     grad_clip: PositiveFloat | None = 10.0
     """The largest gradient norm. Null: no clipping."""
     train_batch_size: PositiveInt = 32
@@ -36,3 +55,24 @@ class TrainingSettings(Settings):
     replay_buffer_config: ReplaySettings = ReplaySettings()
     clip_rewards: Annotated[bool | None, FIXED] = None
     """Learn from each reward's sign. Null: on Atari only. Scores are never clipped."""
+
+    @field_validator("lr", mode="wrap")
+    @classmethod
+    def _rate_or_schedule(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
+        """A union's errors would speak of both its forms, so each is checked alone first."""
+        if not isinstance(value, list | tuple):
+            return validate(_RATE.validate_python(value) if value is not True else value)
+        if len(value) < 2 or not all(isinstance(p, list | tuple) and len(p) == 2 for p in value):
+            raise ValueError("as a schedule should have two or more [step, rate] pairs")
+        steps, rates = zip(*(schedule := validate(_SCHEDULE.validate_python(value))), strict=True)
+        if steps[0] != 0 or any(early >= late for early, late in pairwise(steps)):
+            raise ValueError("as a schedule should start at step 0, and its steps should rise")
+        if not any(rates):
+            raise ValueError("is 0 throughout, so nothing would be learnt")
+        return schedule
+
+    def rate_at(self, step: float) -> float:
+        if isinstance(self.lr, tuple):
+            steps, rates = zip(*self.lr, strict=True)
+            return float(np.interp(step, steps, rates))
+        return self.lr

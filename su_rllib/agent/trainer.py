@@ -16,6 +16,7 @@ import torch
 from su_rllib.agent.devices import prepare_for_device, replay_device
 from su_rllib.agent.settings import TrainingSettings
 from su_rllib.agent.update import Update, to_device
+from su_rllib.core.scaling import Normalizer, mean_and_variance
 from su_rllib.core.targets import IMAGES_AT_ONCE
 from su_rllib.core.transitions import Fragment, NonFiniteError, Transitions
 from su_rllib.methods.base import Method, standard_normal
@@ -66,6 +67,8 @@ class Trainer:
         self.failure: NonFiniteError | None = None
         self._totals = np.zeros(len(self.update.names))
         self._updates_in_totals = 0
+        modules = {*method.modules(), *self.target.modules()}
+        self._normalizers = [module for module in modules if isinstance(module, Normalizer)]
 
     def learn(self, fragments: Sequence[Fragment]) -> None:
         """Take in one round."""
@@ -74,6 +77,7 @@ class Trainer:
         try:
             with self.timed("replay"):
                 fresh, steps, episodes = self._store(fragments)
+                self._measure_warm_up_if_over()
             with self.timed("posterior"), torch.no_grad():
                 self._observe(fresh)
             with self.timed("update"):
@@ -94,8 +98,8 @@ class Trainer:
         total = sum(metrics[name] for name in self.method.loss_names)
         return metrics | {"total_loss": total} | self.method.metrics()
 
-    def fetch(self, ids: torch.Tensor) -> Transitions:
-        batch = self.replay.gather(ids.to(self.replay.device), self.settings.gamma)
+    def fetch(self, ids: torch.Tensor, n_step: int = 1) -> Transitions:
+        batch = self.replay.gather(ids.to(self.replay.device), self.settings.gamma, n_step)
         return Transitions(*(to_device(member, self.device) for member in batch))
 
     def _store(self, fragments: Sequence[Fragment]) -> tuple[list[Fresh], int, int]:
@@ -112,6 +116,18 @@ class Trainer:
             steps, episodes = steps + len(paying), episodes + int(paying.sum())
             counters.steps += fragment.steps
         return fresh, steps, episodes
+
+    def _measure_warm_up_if_over(self) -> None:
+        replay, warm_up = self.replay, self.settings.num_steps_sampled_before_learning_starts
+        waiting = [each for each in self._normalizers if not each.measured]
+        if not waiting or self.counters.steps < warm_up:
+            return
+        ids = torch.arange(replay.oldest, warm_up if replay.oldest < warm_up else replay.added)
+        stacks = (self.fetch(chunk).observations for chunk in ids.split(IMAGES_AT_ONCE))
+        newest = (stack[:, -1] if replay.task.stack > 1 else stack for stack in stacks)
+        mean, variance = mean_and_variance(newest)
+        for normalizer in waiting:
+            normalizer.adopt(mean, variance)
 
     def _observe(self, fresh: list[Fresh]) -> None:
         """Fragments go side by side, so that many runners cost no more than one."""
@@ -132,6 +148,10 @@ class Trainer:
             self._advance_target(steps)
             return
         for first in range(0, updates, UPDATES_PER_DRAW):
+            if isinstance(settings.lr, tuple):
+                self.update.set_rate(
+                    settings.rate_at(counters.steps - steps * (1 - first / updates))
+                )
             shape = (min(UPDATES_PER_DRAW, updates - first), settings.train_batch_size)
             ids = to_device(self.replay.draw_ids(self.rng, *shape), self.replay.device)
             noise = to_device(
@@ -151,8 +171,9 @@ class Trainer:
         counters.steps_since_refit %= method.refit_interval
         size = min(len(replay), method.refit_sample_size)
         ids = torch.from_numpy(replay.oldest + self.rng.choice(len(replay), size, replace=False))
+        batches = (self.fetch(chunk, self.settings.n_step) for chunk in ids.split(IMAGES_AT_ONCE))
         with torch.no_grad():
-            method.refit(map(self.fetch, ids.split(IMAGES_AT_ONCE)), self.target, self.rng)
+            method.refit(batches, self.target, self.rng)
 
     def _advance_target(self, steps: float) -> None:
         """Spread a round's steps over its updates, so the period holds whatever a round's size."""

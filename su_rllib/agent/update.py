@@ -51,8 +51,14 @@ class Update:
         self.parameters = [p for p in method.parameters() if p.requires_grad and p not in own]
         self.device = self.parameters[0].device
         on_gpu = self.device.type == "cuda"
+        # A graph would keep the number that it was captured with, but reads a tensor anew.
+        rate = settings.rate_at(0)
         self.optimizer = torch.optim.Adam(
-            self.parameters, settings.lr, eps=settings.adam_epsilon, fused=True, capturable=on_gpu
+            self.parameters,
+            torch.tensor(rate, device=self.device) if on_gpu else rate,
+            eps=settings.adam_epsilon,
+            fused=True,
+            capturable=on_gpu,
         )
         self.names = (*method.loss_names, "mean_q", "grad_norm")
         self.totals = torch.zeros(len(self.names), device=self.device)
@@ -69,16 +75,20 @@ class Update:
         """Train on the transitions `ids` (on replay's device), and add to `totals`."""
         inputs = [ids, noise]
         if self._replay_on_host:
-            batch = self.replay.gather(ids, self.settings.gamma)
+            batch = self._gather(ids)
             inputs = [*(to_device(member, self.device) for member in batch), noise]
         self._step(*inputs)
+
+    def set_rate(self, rate: float) -> None:
+        (group,) = self.optimizer.param_groups
+        group["lr"] = group["lr"].fill_(rate) if isinstance(group["lr"], Tensor) else rate
 
     def forget_graph(self) -> None:
         """Call this after replacing any tensor that the update touches, such as Adam's state."""
         self._step: Callable[..., None] = Captured(self.step) if self._capture else self.step
 
     def sampled_loss(self, ids: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-        return self.batch_loss(*self.replay.gather(ids, self.settings.gamma), noise)
+        return self.batch_loss(*self._gather(ids), noise)
 
     def batch_loss(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         """From a batch's members and the noise, the total loss and the figures to log."""
@@ -95,6 +105,9 @@ class Update:
         if self.settings.grad_clip:
             self.totals[-1] += nn.utils.clip_grad_norm_(self.parameters, self.settings.grad_clip)
         self.optimizer.step()
+
+    def _gather(self, ids: Tensor) -> Transitions:
+        return self.replay.gather(ids, self.settings.gamma, self.settings.n_step)
 
 
 class Captured:

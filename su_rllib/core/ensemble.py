@@ -6,19 +6,27 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from su_rllib.core.task import Task
-from su_rllib.core.torsos import ImageTorso, StateTorso, is_image, make_torso
+from su_rllib.core.torso_settings import TorsoSettings
+from su_rllib.core.torsos import PLAIN, ImageTorso, StateTorso, make_torso
 
 
 class Ensemble(nn.Module):
     """Separate networks, except that on images they share the convolutions."""
 
-    def __init__(self, task: Task, hiddens: Sequence[int] | None, members: int):
+    def __init__(
+        self,
+        task: Task,
+        hiddens: Sequence[int] | None,
+        members: int,
+        settings: TorsoSettings = PLAIN,
+    ):
         super().__init__()
-        hiddens = hiddens or ([512] if is_image(task) else [50, 50])
-        self.members = members
-        self.torso = torso = make_torso(task, [members * hiddens[0]], image_hidden=0)
+        hiddens = hiddens or ([512] if settings.convolves(task) else [50, 50])
+        self.members, self.layer_norm = members, settings.layer_norm
+        self.torso = torso = make_torso(task, [members * hiddens[0]], 0, settings, members)
         first: Any = (
             torso.table.weight.T if isinstance(torso, StateTorso) else torso.dense[0].weight
         )
@@ -40,6 +48,8 @@ class Ensemble(nn.Module):
             hidden = self.torso(observations)
         hidden = hidden.unflatten(1, (self.members, -1)).transpose(0, 1)
         for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            if depth and self.layer_norm:
+                hidden = F.layer_norm(hidden, hidden.shape[2:])
             hidden = torch.baddbmm(bias, hidden.relu() if depth else hidden, weight)
         return hidden.permute(1, 2, 0)
 

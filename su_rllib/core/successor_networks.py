@@ -40,8 +40,7 @@ class TableNetwork(nn.Module):
 
     def __init__(self, task: Task, feature_dim: int):
         super().__init__()
-        if task.num_states is None:
-            raise ValueError("`successor_table` needs Discrete observations")
+        assert task.num_states is not None
         self.shape = (task.num_actions, feature_dim)
         self.torso = StateTorso(task, [feature_dim])
         self.phi_head = nn.Linear(feature_dim, task.num_actions * feature_dim)

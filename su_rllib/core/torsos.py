@@ -7,11 +7,14 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
+from su_rllib.core.images import ImageShape, outputs_covering, pixels_read
+from su_rllib.core.scaling import Normalizer, Scaler
 from su_rllib.core.task import Task
+from su_rllib.core.torso_settings import TorsoSettings
 
-BLOCK = 4  # the first convolution's stride
-SMALLEST_IMAGE = 36  # the Nature convolutions leave nothing of a smaller one
+PLAIN = TorsoSettings()
 
 
 def xavier_linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:
@@ -20,14 +23,19 @@ def xavier_linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:
     return layer
 
 
-def relu_layers(sizes: Sequence[int]) -> nn.Sequential:
-    pairs = ((xavier_linear(*size), nn.ReLU(inplace=True)) for size in pairwise(sizes))
-    return nn.Sequential(*(layer for pair in pairs for layer in pair))
+def norm_layer(width: int, members: int = 1) -> nn.Module:
+    """An ensemble's members lie side by side in one layer, and each is normalised alone."""
+    return nn.LayerNorm(width) if members == 1 else nn.GroupNorm(members, width)
 
 
-def is_image(task: Task) -> bool:
-    sides = sorted(task.frame_shape)[-2:]
-    return len(task.frame_shape) in (2, 3) and sides[0] >= SMALLEST_IMAGE
+def relu_layers(sizes: Sequence[int], layer_norm: bool = False, members: int = 1) -> nn.Sequential:
+    layers = nn.Sequential()
+    for inputs, outputs in pairwise(sizes):
+        layers.append(xavier_linear(inputs, outputs))
+        if layer_norm:
+            layers.append(norm_layer(outputs, members))
+        layers.append(nn.ReLU(inplace=True))
+    return layers
 
 
 class Torso(nn.Module):
@@ -36,45 +44,66 @@ class Torso(nn.Module):
 
 
 class ImageTorso(Torso):
-    """The convolutions of Mnih et al. (2015), then fully connected layers.
+    """Convolutions, then fully connected layers.
 
-    The first (8×8, stride 4) is written as 2×2 over 4×4 pixel blocks. That is the same function,
-    and its many channels suit both tensor cores and the CPU's kernels.
+    A first convolution of 8×8 with stride 4 is written as 2×2 over 4×4 pixel blocks, and likewise
+    any whose stride divides its kernel. That is the same function, and its many channels suit both
+    tensor cores and the CPU's kernels.
+
+    Where the strides do not come out even, the last row and column of pixels are repeated until
+    they do. `reach` is then 1 for each output, or 0 for those that a format 1 agent never had.
     """
 
-    def __init__(self, task: Task, hiddens: Sequence[int]):
+    block_order: Tensor
+    reach: Tensor | None
+
+    def __init__(self, task: Task, hiddens: Sequence[int], settings: TorsoSettings, members: int):
         super().__init__()
-        shape = task.frame_shape
-        self.colour_last = len(shape) == 3 and shape[2] < shape[0]
-        self.height, self.width = shape[:2] if self.colour_last else shape[-2:]
-        self.channels = math.prod(task.observation_shape) // (self.height * self.width)
-        self.in_bytes = task.dtype == "uint8"
+        self.image, layers = ImageShape.of(task), settings.convolutions
+        self.outputs = outputs_covering(layers, self.image.sides)
+        self.padded = pixels_read(layers, self.outputs)
+        self.scaler = _scaler(task, settings)
         self.use_bfloat16 = False
 
-        first = nn.Conv2d(self.channels * BLOCK**2, 32, 2)
-        second, third = nn.Conv2d(32, 64, 4, stride=2), nn.Conv2d(64, 64, 3)
-        bound = math.sqrt(6 / ((self.channels + 32) * 8 * 8))  # Xavier, for the 8×8 form
+        (filters, kernel, stride), channels = layers[0], self.image.channels
+        self.block = math.gcd(kernel[0], stride[0]), math.gcd(kernel[1], stride[1])
+        first = nn.Conv2d(
+            channels * math.prod(self.block),
+            filters,
+            (kernel[0] // self.block[0], kernel[1] // self.block[1]),
+            (stride[0] // self.block[0], stride[1] // self.block[1]),
+        )
+        others = [nn.Conv2d(before.filters, *layer) for before, layer in pairwise(layers)]
+        bound = math.sqrt(6 / ((channels + filters) * math.prod(kernel)))  # Xavier, on pixels
         nn.init.uniform_(first.weight, -bound, bound)
-        nn.init.xavier_uniform_(second.weight)
-        nn.init.xavier_uniform_(third.weight)
-        relu = nn.ReLU(inplace=True)
-        self.convolutions = nn.Sequential(first, relu, second, relu, third, relu)
+        self.convolutions = nn.Sequential(first, nn.ReLU(inplace=True))
+        for layer in others:
+            nn.init.xavier_uniform_(layer.weight)
+            self.convolutions.extend([layer, nn.ReLU(inplace=True)])
         self.convolutions.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-        rows, columns = ((side // BLOCK - 5) // 2 - 1 for side in (self.height, self.width))
-        self.convolved_size = 64 * rows * columns
-        self.dense = relu_layers([self.convolved_size, *hiddens])
+        places = torch.arange(math.prod(task.observation_shape), dtype=torch.float64)
+        order = self._blocks(places.view(1, *task.observation_shape))[0].long()
+        self.register_buffer("block_order", order.contiguous(), persistent=False)
+        uneven = self.padded != self.image.sides
+        self.register_buffer("reach", torch.ones(*self.outputs, 1) if uneven else None)
+        self.convolved_size = layers[-1].filters * math.prod(self.outputs)
+        self.dense = relu_layers([self.convolved_size, *hiddens], settings.layer_norm, members)
         self.size = hiddens[-1]
 
     def forward(self, observations: Tensor) -> Tensor:
         return self.finish(self.convolve(observations))
 
     def convolve(self, observations: Tensor) -> Tensor:
+        pixels = self.scaler(observations)
+        if torch.compiler.is_compiling():
+            blocks = self._blocks(pixels)
+        else:  # one look-up is several times faster than an eager copy of such short strides
+            order = self.block_order
+            blocks = pixels.flatten(1).index_select(1, order.view(-1)).view(-1, *order.shape)
         with self._precision(observations):
-            blocks = self._blocks(observations)
-            pixels = blocks.to(torch.get_default_dtype())
-            pixels = pixels.mul_(1 / 255) if self.in_bytes else pixels
-            return self.convolutions(pixels).permute(0, 2, 3, 1).flatten(1)
+            maps = self.convolutions(blocks.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        return (maps if self.reach is None else maps * self.reach).flatten(1)
 
     def finish(self, convolved: Tensor) -> Tensor:
         with self._precision(convolved):
@@ -85,37 +114,36 @@ class ImageTorso(Torso):
             return nullcontext()
         return torch.autocast(inputs.device.type, torch.bfloat16, cache_enabled=False)
 
-    def _blocks(self, observations: Tensor) -> Tensor:
-        """[batch, channels × 16, height / 4, width / 4], laid out with channels last."""
-        if self.colour_last:
-            observations = observations.movedim(-1, -3)
-        rows, columns = self.height // BLOCK, self.width // BLOCK
-        images = observations[..., : rows * BLOCK, : columns * BLOCK]
-        blocks = images.reshape(-1, self.channels, rows, BLOCK, columns, BLOCK)
-        if blocks.dtype == torch.uint8 and not torch.compiler.is_compiling():
-            # Moving four pixels as one word is several times faster in eager mode.
-            words = blocks.contiguous().view(torch.int32).permute(0, 2, 4, 1, 3, 5)
-            return words.flatten(3).contiguous().view(torch.uint8).permute(0, 3, 1, 2)
-        return blocks.permute(0, 2, 4, 1, 3, 5).flatten(3).permute(0, 3, 1, 2)
+    def _blocks(self, pixels: Tensor) -> Tensor:
+        """[batch, rows of blocks, columns of blocks, channels × a block's pixels]"""
+        (height, width), channels = self.image.sides, self.image.channels
+        images = pixels.movedim(-1, -3) if self.image.colour_last else pixels
+        images = images.reshape(-1, channels, height, width)
+        if self.padded != (height, width):
+            edges = (0, self.padded[1] - width, 0, self.padded[0] - height)
+            images = F.pad(images, edges, "replicate")
+        blocks = images.unflatten(3, (-1, self.block[1])).unflatten(2, (-1, self.block[0]))
+        return blocks.permute(0, 2, 4, 1, 3, 5).flatten(3)
 
 
 class VectorTorso(Torso):
-    def __init__(self, task: Task, hiddens: Sequence[int]):
+    def __init__(self, task: Task, hiddens: Sequence[int], settings: TorsoSettings, members: int):
         super().__init__()
         self.inputs = math.prod(task.observation_shape)
-        self.scale = 1 / 255 if task.dtype == "uint8" else None
-        self.dense = relu_layers([self.inputs, *hiddens])
+        self.scaler = _scaler(task, settings)
+        self.dense = relu_layers([self.inputs, *hiddens], settings.layer_norm, members)
         self.size = hiddens[-1]
 
     def forward(self, observations: Tensor) -> Tensor:
-        vectors = observations.reshape(-1, self.inputs)
-        return self.dense(vectors * self.scale if self.scale else vectors)
+        return self.dense(self.scaler(observations).reshape(-1, self.inputs))
 
 
 class StateTorso(Torso):
     """Layers on a one-hot state, with a table look-up in place of the first product."""
 
-    def __init__(self, task: Task, hiddens: Sequence[int]):
+    def __init__(
+        self, task: Task, hiddens: Sequence[int], settings: TorsoSettings = PLAIN, members: int = 1
+    ):
         super().__init__()
         assert task.num_states is not None
         self.first_state = task.first_state
@@ -123,19 +151,30 @@ class StateTorso(Torso):
         nn.init.xavier_uniform_(self.table.weight)
         bound = task.num_states**-0.5
         self.bias = nn.Parameter(torch.empty(hiddens[0]).uniform_(-bound, bound))
-        self.dense = relu_layers(hiddens)
+        self.norm = norm_layer(hiddens[0], members) if settings.layer_norm else nn.Identity()
+        self.dense = relu_layers(hiddens, settings.layer_norm, members)
         self.size = hiddens[-1]
 
     def forward(self, observations: Tensor) -> Tensor:
-        return self.dense((self.table(self.rows(observations)) + self.bias).relu_())
+        return self.dense(self.norm(self.table(self.rows(observations)) + self.bias).relu_())
 
     def rows(self, observations: Tensor) -> Tensor:
         return observations - self.first_state if self.first_state else observations
 
 
-def make_torso(task: Task, hiddens: Sequence[int] | None, image_hidden: int) -> Torso:
+def make_torso(
+    task: Task,
+    hiddens: Sequence[int] | None,
+    image_hidden: int,
+    settings: TorsoSettings = PLAIN,
+    members: int = 1,
+) -> Torso:
     """The torso that suits the task. `image_hidden` is the default width after convolutions."""
-    if is_image(task):
-        return ImageTorso(task, hiddens or [image_hidden])
+    if settings.convolves(task):
+        return ImageTorso(task, hiddens or [image_hidden], settings, members)
     kind = VectorTorso if task.num_states is None else StateTorso
-    return kind(task, hiddens or [128, 128])
+    return kind(task, hiddens or [128, 128], settings, members)
+
+
+def _scaler(task: Task, settings: TorsoSettings) -> nn.Module:
+    return Normalizer(task) if settings.normalize_observations else Scaler(task)

@@ -46,11 +46,15 @@ class Fragment:
 
 
 class Transitions(NamedTuple):
-    """Every member starts with the same dimensions: [batch], or [time, envs] for fresh steps."""
+    """Every member starts with the same dimensions: [batch], or [time, envs] for fresh steps.
+
+    With `n_step`, a replayed transition spans k ≤ n steps: `rewards` is their discounted sum, and
+    `next_observations` follows the last of them. Fresh steps are always single.
+    """
 
     observations: Tensor
     actions: Tensor
     rewards: Tensor
-    discounts: Tensor  # γ, or 0 after termination
+    discounts: Tensor  # γᵏ, or 0 after termination
     next_observations: Tensor
     ids: Tensor  # each transition's number in the run

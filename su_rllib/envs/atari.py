@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 from ale_py import roms
@@ -36,6 +35,8 @@ class AtariProtocol(BaseModel):
     """A game's time limit, in frames. 108,000 is 30 minutes."""
     full_action_space: bool = False
     """Offer all 18 actions, not only the game's own."""
+    screen_size: int = Field(84, ge=2, le=210)
+    """The side of a frame, in pixels. Below 36 it needs `conv_filters`."""
 
     def describe(self) -> str:
         sticky = self.repeat_action_probability
@@ -45,7 +46,7 @@ class AtariProtocol(BaseModel):
             f"{FRAMES_PER_STEP} frames a step",
             f"at most {self.max_num_frames_per_episode:,} frames a game",
         ]
-        others = {"use_fire_reset", "terminal_on_life_loss", "full_action_space"}
+        others = {"use_fire_reset", "terminal_on_life_loss", "full_action_space", "screen_size"}
         changed = self.model_dump(include=others, exclude_defaults=True)
         parts += [f"{name} {str(value).lower()}" for name, value in changed.items()]
         return ("the paper's protocol: " if self == AtariProtocol() else "") + ", ".join(parts)
@@ -75,9 +76,7 @@ class AtariEnvs:
         self, game: str, protocol: AtariProtocol, count: int, threads: int, screens: bool = False
     ):
         """With `screens`, frames are the console's own colour pictures, for people to watch."""
-        pictures: dict[str, Any] = (
-            {"grayscale": False, "img_height": 210, "img_width": 160} if screens else {}
-        )
+        height, width = (210, 160) if screens else (protocol.screen_size, protocol.screen_size)
         self.count = count
         self._lives_matter = protocol.terminal_on_life_loss
         self._ale = AtariVectorEnv(
@@ -89,7 +88,10 @@ class AtariEnvs:
             autoreset_mode="SameStep",  # the default spends a false step on each reset
             reward_clipping=False,  # it would hide the score
             episodic_life=False,  # it would restart the whole game at the first lost life
-            **protocol.model_dump(exclude={"terminal_on_life_loss"}) | pictures,
+            grayscale=not screens,
+            img_height=height,
+            img_width=width,
+            **protocol.model_dump(exclude={"terminal_on_life_loss", "screen_size"}),
         )
         self.observation_space: Space = self._ale.single_observation_space
         self.action_space: Space = self._ale.single_action_space

@@ -7,13 +7,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from su_rllib.agent.actor import task_of
+from su_rllib.agent.suitability import atari_task
 from su_rllib.core.task import Task
 from su_rllib.envs.atari import FRAMES_PER_STEP, STACK, AtariProtocol
 from su_rllib.envs.base import EnvError
 from su_rllib.envs.source import EnvSource
 from su_rllib.experiment.findings import Findings
-
-ATARI_TASK = Task((84, 84), "uint8", num_actions=18, stack=STACK)  # the most actions a game has
 
 
 def source_of(env: Any, config: dict[str, Any]) -> EnvSource:
@@ -41,21 +40,25 @@ class EnvChecker:
             return None
         source = source_of(env, config)
         if source.game:
-            _check_atari(config, findings.at("config"))
+            protocol = _check_atari(config, findings.at("config"))
             if isinstance(overrides := config.get("evaluation_config"), dict):
-                _check_atari(overrides, findings.at("config", "evaluation_config"))
-            return ATARI_TASK
+                here = findings.at("config", "evaluation_config")
+                other = _check_atari(overrides, here)
+                for key in other.model_fields_set & {"screen_size", "full_action_space"}:
+                    if getattr(other, key) != getattr(protocol, key):
+                        here.at("env_config", key).refuse("must be as in training")
+            return atari_task(protocol)
         key = json.dumps([env, source.env_config, source.frame_stack, ours], default=repr)
         if key not in self._tasks:
             self._tasks[key] = _probe(source, ours, findings)
         return self._tasks[key]
 
 
-def _check_atari(config: dict[str, Any], findings: Findings) -> None:
+def _check_atari(config: dict[str, Any], findings: Findings) -> AtariProtocol:
     if config.get("frame_stack") not in (None, STACK):
         findings.at("frame_stack").refuse(f"Atari always stacks {STACK} frames")
     if not isinstance(env_config := config.get("env_config"), dict):
-        return
+        return AtariProtocol()
     findings = findings.at("env_config")
     if "frameskip" in env_config:
         # Old files set 1 because RLlib's wrapper skipped the frames itself.
@@ -66,6 +69,7 @@ def _check_atari(config: dict[str, Any], findings: Findings) -> None:
         say(f"a step is always {FRAMES_PER_STEP} frames")
     if protocol := findings.validate(AtariProtocol, env_config):
         config["env_config"] = protocol.model_dump(exclude_unset=True)
+    return protocol or AtariProtocol()
 
 
 def _probe(source: EnvSource, ours: bool, findings: Findings) -> Task | None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from su_rllib.agent.blueprint import build_method
 from su_rllib.agent.settings import ReplaySettings, TrainingSettings
+from su_rllib.agent.suitability import problems_on_atari
 from su_rllib.agent.trainer import Trainer
 from su_rllib.core.task import Task
 from su_rllib.experiment import old_keys
@@ -16,7 +17,7 @@ from su_rllib.experiment.nested import MISSING, leaves, remove
 from su_rllib.methods import METHODS
 from su_rllib.rllib.machine import AUTO
 from su_rllib.rllib.results import Tally, evaluation_result
-from su_rllib.rllib.settings import RunSettings, settings_class
+from su_rllib.rllib.settings import RunSettings, method_settings, settings_class
 
 AUTO_STAND_INS = {"num_env_runners": 0, "num_gpus_per_learner": 0, "num_cpus_for_main_process": 1}
 UNIFORM_BUFFERS = ("ReplayBuffer", "MultiAgentReplayBuffer", "EpisodeReplayBuffer")
@@ -27,7 +28,6 @@ ALWAYS_SO = {
     "enable_rl_module_and_learner": ((True,), "it runs on the new API stack"),
     "evaluation_parallel_to_training": ((False,), "training waits for an evaluation"),
     "exploration_config.type": (("EpsilonGreedy",), "each method explores in its own way"),
-    "n_step": ((1,), "targets look one step ahead"),
     "num_gpus_per_env_runner": ((0,), "runners act on the CPU"),
     "num_learners": ((0, 1), "there is one learner, in the trial's main process"),
     "prioritized_replay": ((False,), "replay is uniform"),
@@ -65,6 +65,15 @@ def check_config(run: str, config: dict[str, Any], findings: Findings) -> dict[s
         findings.at("replay_buffer_config", "device").refuse("is cuda, but the learner has no GPU")
     typed = settings.model_dump(exclude_unset=True, mode="python")
     return {key: AUTO if config[key] == AUTO else typed[key] for key in config} | passed_on
+
+
+def check_suited(
+    run: str, config: dict[str, Any], task: Task, atari: bool, findings: Findings
+) -> None:
+    settings = method_settings(run, settings_of(run, config))
+    problems = problems_on_atari(settings, task) if atari else settings.problems_with(task)
+    for key, reason in problems.items():
+        findings.at(key).refuse(reason)
 
 
 def with_stand_ins(config: dict[str, Any]) -> dict[str, Any]:

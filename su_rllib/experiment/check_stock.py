@@ -172,7 +172,10 @@ def _choose_buffer(config: dict[str, Any], findings: Findings) -> None:
 
 
 def check_atari(config: dict[str, Any], findings: Findings) -> None:
-    ours_only = AtariProtocol.model_fields.keys() - ATARI_KEYS
+    ours_only = AtariProtocol.model_fields.keys() - ATARI_KEYS - {"screen_size"}
+    side, dim = lookup(config, "env_config.screen_size"), lookup(config, "model_config.dim")
+    if MISSING not in (side, dim) and side != dim:
+        findings.at("env_config", "screen_size").refuse(f"differs from model_config.dim, {dim}")
     for key in ours_only.intersection(config.get("env_config") or ()):
         findings.at("env_config", key).refuse("cannot be changed in RLlib's own Atari wrappers")
     if "clip_rewards" not in config:

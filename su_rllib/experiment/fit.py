@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from su_rllib.core.torsos import is_image
+from su_rllib.core.torso_settings import TorsoSettings
 from su_rllib.experiment.check_ours import settings_of, with_stand_ins
 from su_rllib.experiment.findings import Findings
 from su_rllib.experiment.planned import Experiment, TrialPlan
@@ -38,7 +38,7 @@ def trials_at_once(experiment: Experiment, trials: list[TrialPlan], machine: Mac
 
 
 def with_resources(trial: TrialPlan, machine: Machine, at_once: int) -> TrialPlan:
-    images = bool(trial.task and is_image(trial.task))
+    images = bool(trial.task and TorsoSettings().convolves(trial.task))
     return replace(trial, config=resolve_auto(trial.config, machine, images, at_once))
 
 

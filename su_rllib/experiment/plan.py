@@ -131,8 +131,8 @@ def _trial(variant: Variant, envs: EnvChecker, findings: Findings) -> TrialPlan 
     task = envs.check(env, config if sound else config | {"frame_stack": None}, ours, findings)
     stop = check_stop(stop, run, config, findings.at("stop"))
     trial = TrialPlan(run, env, config, stop, variant.varied, variant.sample, task)
-    if task and config.get("successor_table") is True and task.num_states is None:
-        in_config.at("successor_table").refuse("needs Discrete observations")
+    if ours and sound and task:
+        check_ours.check_suited(run, config, task, bool(trial.game), in_config)
     if not ours and sound and env and trial.game:
         check_stock.check_atari(config, in_config)
     return trial

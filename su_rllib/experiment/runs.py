@@ -151,8 +151,9 @@ def _check_restore(trial: TrialPlan, path: str, findings: Findings) -> None:
         wanted = plain(settings_of(trial.run, trial.config).model_dump())
         pairs = {"run": (saved["run"], trial.run)}
         if saved["run"] == trial.run:
-            fixed = METHODS[trial.run].settings_class.fixed_names()
-            pairs |= {f"config.{key}": (saved["settings"].get(key), wanted[key]) for key in fixed}
+            kind = METHODS[trial.run].settings_class
+            had = plain(kind(**saved["settings"]).model_dump())  # newer keys have their defaults
+            pairs |= {f"config.{key}": (had[key], wanted[key]) for key in kind.fixed_names()}
         for key, (old, new) in pairs.items():
             if old != new:
                 findings.refuse(f"{key} was {old} in {path} and cannot become {new}")

@@ -15,8 +15,8 @@ from su_rllib.experiment.nested import MISSING, lookup
 
 
 def image_side(config: dict[str, Any]) -> int:
-    side = lookup(config, "model_config.dim")
-    return 84 if side is MISSING else side
+    sides = (lookup(config, path) for path in ("env_config.screen_size", "model_config.dim"))
+    return next((side for side in sides if side is not MISSING), AtariProtocol().screen_size)
 
 
 def stock_config(env: Any, config: dict[str, Any]) -> dict[str, Any]:

@@ -2,21 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Annotated, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
 from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
-from su_rllib.core.settings import FIXED, Settings
 from su_rllib.core.task import Task
+from su_rllib.core.torso_settings import TorsoSettings
 from su_rllib.core.transitions import Transitions
 
 
-class MethodSettings(Settings):
-    hiddens: Annotated[tuple[PositiveInt, ...] | None, FIXED] = Field(None, min_length=1)
-    """Widths of the fully connected layers. Null: the paper's on images, else 128 and 128."""
+class MethodSettings(TorsoSettings):
     resample_interval: NonNegativeInt | None = None
     """Steps of one environment after which it redraws its hypothesis. Null or 0: never."""
     resample_each_episode: bool = True

@@ -43,7 +43,7 @@ class BayesianDQN(Method):
 
     def __init__(self, task: Task, settings: BayesianSettings):
         super().__init__(task, settings)
-        self.torso = make_torso(task, settings.hiddens, image_hidden=512)
+        self.torso = make_torso(task, settings.hiddens, image_hidden=512, settings=settings)
         self.noise_size = actions = task.num_actions
         self.refit_interval = settings.refit_interval
         self.refit_sample_size = settings.refit_sample_size

@@ -34,7 +34,7 @@ class BootstrapDQN(Method):
 
     def __init__(self, task: Task, settings: BootstrapSettings):
         super().__init__(task, settings)
-        shape = (task, settings.hiddens, settings.ensemble_size)
+        shape = (task, settings.hiddens, settings.ensemble_size, settings)
         self.ensemble = Ensemble(*shape)
         self.prior = Ensemble(*shape).requires_grad_(False) if settings.prior_scale else None
         self.register_buffer("salts", torch.randint(2**31, (settings.ensemble_size,)))

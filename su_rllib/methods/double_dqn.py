@@ -19,7 +19,7 @@ class DoubleDQN(Method):
 
     def __init__(self, task: Task, settings: DitherSettings):
         super().__init__(task, settings)
-        self.torso = make_torso(task, settings.hiddens, image_hidden=512)
+        self.torso = make_torso(task, settings.hiddens, image_hidden=512, settings=settings)
         self.head = xavier_linear(self.torso.size, task.num_actions, bias=False)
         self.bias = nn.Parameter(torch.zeros(1))  # one for all actions, as in the tuned variant
 

@@ -45,6 +45,14 @@ class SuccessorSettings(MethodSettings):
     def _null_is_none(cls, value: Any) -> Any:
         return "none" if value is None else value
 
+    def problems_with(self, task: Task) -> dict[str, str]:
+        problems = super().problems_with(task)
+        if self.successor_table and task.num_states is None:
+            problems["successor_table"] = "needs Discrete observations"
+        if self.successor_table and self.layer_norm:
+            problems["layer_norm"] = "has no layers to normalise in `successor_table`"
+        return problems
+
 
 class Successor(Method):
     """r ≈ ŵ·φ̂(s,a), so Q(s,a) = ŵ·ψ̂(s,a). A hypothesis is ε ~ N(0, Σ̂w), added to the newest ŵ."""
@@ -62,7 +70,7 @@ class Successor(Method):
         if settings.successor_table:
             self.network = TableNetwork(task, size)
         else:
-            torso = make_torso(task, settings.hiddens, image_hidden=1024)
+            torso = make_torso(task, settings.hiddens, image_hidden=1024, settings=settings)
             self.network = SharedTorsoNetwork(torso, task.num_actions, size)
             nn.init.xavier_uniform_(self.w.data[None])
         prior = 0.0 if settings.sampling == "mean" else settings.prior_variance

@@ -43,12 +43,12 @@ class UBE(Method):
 
     def __init__(self, task: Task, settings: UBESettings):
         super().__init__(task, settings)
-        self.torso = torso = make_torso(task, settings.hiddens, image_hidden=512)
+        self.torso = torso = make_torso(task, settings.hiddens, image_hidden=512, settings=settings)
         self.head = xavier_linear(torso.size, task.num_actions)
         if isinstance(torso, ImageTorso):  # u reads the convolutions, and does not train them
-            u_body: nn.Module = relu_layers([torso.convolved_size, torso.size])
+            u_body: nn.Module = relu_layers([torso.convolved_size, torso.size], settings.layer_norm)
         else:
-            u_body = make_torso(task, settings.hiddens, image_hidden=0)
+            u_body = make_torso(task, settings.hiddens, image_hidden=0, settings=settings)
         self.u_network = nn.Sequential(u_body, xavier_linear(torso.size, task.num_actions))
         prior = settings.prior_variance * torch.eye(torso.size, dtype=torch.float64)
         self.register_buffer("covariances", prior.repeat(task.num_actions, 1, 1))

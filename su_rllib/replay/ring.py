@@ -1,6 +1,7 @@
 """Uniform replay that stores each frame once."""
 
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -23,7 +24,7 @@ def frame_slots(task: Task, capacity: int) -> int:
 
 
 def replay_bytes(task: Task, capacity: int) -> int:
-    transition_bytes = 8 * (task.stack + 1) + 8 + 4 + 1
+    transition_bytes = 8 * (task.stack + 1) + 8 + 4 + 1 + 4
     return (frame_slots(task, capacity) + 1) * task.frame_bytes + capacity * transition_bytes
 
 
@@ -35,6 +36,15 @@ def write_around(ring: Tensor, first: int, rows: np.ndarray) -> None:
     ring[start : start + split] = source[:split]
     if split < len(rows):
         ring[: len(rows) - split] = source[split:]
+
+
+class Tail(NamedTuple):
+    """Where a stream's newest fragment stopped."""
+
+    sequence: int
+    frame_ids: np.ndarray  # of every environment's stack
+    unfinished_ids: np.ndarray  # of its last transitions whose episodes go on
+    next_id: int  # of the transition after its last
 
 
 class Replay:
@@ -55,6 +65,7 @@ class Replay:
             "actions": self._zeros("int64", capacity),
             "rewards": self._zeros("float32", capacity),
             "terminal": self._zeros("bool", capacity),
+            "onward": self._zeros("int32", capacity),  # ids to the episode's next step; 0: none
         }
         self.clear()
 
@@ -63,7 +74,7 @@ class Replay:
         self.frames_added = 0
         # (f, t), rising in both: once frame f is overwritten, transitions before t are gone.
         self.expiries: deque[tuple[int, int]] = deque()
-        self._tails: dict[int, tuple[int, np.ndarray]] = {}
+        self._tails: dict[int, Tail] = {}
 
     def __len__(self) -> int:
         return self.added - self.oldest
@@ -75,19 +86,30 @@ class Replay:
                 f"a fragment of {len(fragment.frames)} frames does not fit a replay of "
                 f"{self.capacity} steps; raise `replay_buffer_config.capacity`"
             )
-        stored = self._stored_opening(fragment)
+        tail = self._tails.get(fragment.stream)
+        tail = tail if tail and tail.sequence == fragment.sequence - 1 else None
+        stored = self._stored_opening(fragment, tail)
         new_frames = fragment.frames[len(stored) :]
         new_ids = self.frames_added + np.arange(len(new_frames))
         run_ids = np.concatenate([stored, new_ids, [BLANK]])  # indexed by the fragment's own ids
         write_around(self.frames[:-1], self.frames_added, new_frames)
         self.frames_added += len(new_frames)
-        self._tails[fragment.stream] = (fragment.sequence, run_ids[fragment.closing_ids].ravel())
 
-        first = self.added
+        first, envs = self.added, fragment.ends.shape[1]
+        if tail:  # before the rows below, which may take the place of the tail's
+            self._link(tail, first + envs)
+        onward = np.where(fragment.ends, 0, envs)
+        onward[-1] = 0
+        made = {"frame_ids": run_ids[fragment.frame_ids], "onward": onward}
         for name, ring in self.columns.items():
-            rows = run_ids[fragment.frame_ids] if name == "frame_ids" else getattr(fragment, name)
+            rows = made[name] if name in made else getattr(fragment, name)
             write_around(ring, first, rows.reshape(fragment.steps, *ring.shape[1:]))
         self.added += fragment.steps
+        unfinished_ids = np.arange(self.added - envs, self.added)[~fragment.ends[-1]]
+        closing_ids = run_ids[fragment.closing_ids].ravel()
+        self._tails[fragment.stream] = Tail(
+            fragment.sequence, closing_ids, unfinished_ids, self.added
+        )
 
         oldest_frame = int(run_ids[run_ids != BLANK].min())
         while self.expiries and self.expiries[-1][0] >= oldest_frame:
@@ -105,32 +127,59 @@ class Replay:
     def draw_ids(self, rng: np.random.Generator, *shape: int) -> Tensor:
         return torch.from_numpy(rng.integers(self.oldest, self.added, shape))
 
-    def gather(self, ids: Tensor, gamma: float) -> Transitions:
-        """The transitions with these ids, in static shapes and without reading a value."""
-        rows, columns = ids % self.capacity, self.columns
-        frame_ids = columns["frame_ids"][rows]
-        frames = self.frames[torch.where(frame_ids == BLANK, self.slots, frame_ids % self.slots)]
+    def gather(self, ids: Tensor, gamma: float, n_step: int = 1) -> Transitions:
+        """The spans that start at these ids, in static shapes and without reading a value.
+
+        A span is `n_step` steps, or fewer if its episode ends or the rest has not arrived.
+        """
+        columns, stack = self.columns, self.task.stack
+        first = last = ids % self.capacity
+        rewards = columns["rewards"][first]
+        discounts = torch.full_like(rewards, gamma)
+        for _ in range(n_step - 1):
+            onward = columns["onward"][last]
+            goes_on = onward > 0
+            last = (last + onward) % self.capacity
+            rewards = rewards + goes_on * discounts * columns["rewards"][last]
+            discounts = torch.where(goes_on, gamma * discounts, discounts)
+        frame_ids = columns["frame_ids"][first]
+        if n_step == 1:  # s and s′ share all but one frame
+            frames = self._frames(frame_ids)
+            before, after = frames.narrow(ids.dim(), 0, stack), frames.narrow(ids.dim(), 1, stack)
+        else:
+            before = self._frames(frame_ids[..., :-1])
+            after = self._frames(columns["frame_ids"][last][..., 1:])
         shape = (*ids.shape, *self.task.observation_shape)
         return Transitions(
-            observations=frames.narrow(ids.dim(), 0, self.task.stack).view(shape),
-            actions=columns["actions"][rows],
-            rewards=columns["rewards"][rows],
-            discounts=gamma * ~columns["terminal"][rows],
-            next_observations=frames.narrow(ids.dim(), 1, self.task.stack).view(shape),
+            observations=before.view(shape),
+            actions=columns["actions"][first],
+            rewards=rewards,
+            discounts=discounts * ~columns["terminal"][last],
+            next_observations=after.view(shape),
             ids=ids,
         )
 
-    def _stored_opening(self, fragment: Fragment) -> np.ndarray:
+    def _frames(self, frame_ids: Tensor) -> Tensor:
+        slots = torch.where(frame_ids == BLANK, self.slots, frame_ids % self.slots)
+        frames = self.frames.index_select(0, slots.flatten())  # far faster than `frames[slots]`
+        return frames.view(*slots.shape, *self.task.frame_shape)
+
+    def _link(self, tail: Tail, end_of_next_row: int) -> None:
+        """Join a stream's last steps, where they are still held, to those that follow them."""
+        rows = tail.unfinished_ids[tail.unfinished_ids >= self.oldest] % self.capacity
+        rows_here = torch.from_numpy(rows).to(self.device)
+        self.columns["onward"].index_fill_(0, rows_here, end_of_next_row - tail.next_id)
+
+    def _stored_opening(self, fragment: Fragment, tail: Tail | None) -> np.ndarray:
         """The ids of the fragment's opening frames if the ring has them already, else none.
 
         Old frames are not reused, since their expiry would take all newer transitions along.
         """
-        sequence, ids = self._tails.get(fragment.stream, (None, np.empty(0, np.int64)))
-        if sequence == fragment.sequence - 1:
-            age = self.frames_added - ids[ids != BLANK].min()
+        if tail:
+            age = self.frames_added - tail.frame_ids[tail.frame_ids != BLANK].min()
             if age <= min(self.capacity // 8, self.slots - len(fragment.frames)):
-                return ids
-        return ids[:0]
+                return tail.frame_ids
+        return np.empty(0, np.int64)
 
     def _zeros(self, dtype: str, *shape: int) -> Tensor:
         if self.device.type == "cpu":  # NumPy's zeros take memory only as they are written

@@ -13,6 +13,7 @@ from torch import Tensor
 from su_rllib.replay.ring import Replay
 
 CHUNK_BYTES = 2**24
+FORMAT_1_COLUMNS = ("frame_ids", "actions", "rewards", "terminal")
 
 
 def save_replay(replay: Replay, path: Path) -> None:
@@ -21,6 +22,7 @@ def save_replay(replay: Replay, path: Path) -> None:
         "transitions": [replay.oldest, replay.added],
         "frames": [max(0, replay.frames_added - replay.slots), replay.frames_added],
         "expiries": list(replay.expiries),
+        "columns": list(replay.columns),
     }
     compressor = zstandard.ZstdCompressor(level=1, threads=2)
     with zstandard.open(path, "wb", cctx=compressor) as stream:
@@ -33,7 +35,8 @@ def load_replay(replay: Replay, path: Path) -> None:
     """Replace the replay's contents. If it is smaller than the saved one, the newest steps stay."""
     with zstandard.open(path, "rb") as raw:
         stream = BufferedReader(raw)
-        header = json.loads(stream.readline())
+        header = {"columns": FORMAT_1_COLUMNS} | json.loads(stream.readline())
+        replay.columns["onward"].zero_()  # format 1 has none, so its steps stay single
         for chunk in _chunks(replay, header):
             data = bytearray(stream.read(chunk.nbytes))
             chunk.copy_(torch.frombuffer(data, dtype=chunk.dtype).view(chunk.shape))
@@ -47,7 +50,7 @@ def load_replay(replay: Replay, path: Path) -> None:
 def _chunks(replay: Replay, header: dict[str, Any]) -> Iterator[Tensor]:
     """Views of the rings that cover the header's ranges, in the file's order."""
     rings = [(replay.frames[:-1], header["frames"])]
-    rings += [(column, header["transitions"]) for column in replay.columns.values()]
+    rings += [(replay.columns[name], header["transitions"]) for name in header["columns"]]
     for ring, (position, end) in rings:
         most = max(1, CHUNK_BYTES // ring[0].nbytes)
         while position < end:

@@ -11,10 +11,12 @@ from ray.rllib.utils.from_config import NotProvided
 from ray.tune.result import STDERR_FILE, STDOUT_FILE, TRIAL_INFO
 from ray.util import log_once
 
+from su_rllib.agent.suitability import atari_task, problems_on_atari, refuse_unsuited
 from su_rllib.rllib.env_runner import MethodEnvRunner
+from su_rllib.rllib.environments import env_source
 from su_rllib.rllib.learner import MethodLearner
 from su_rllib.rllib.module import MethodModule, module_config
-from su_rllib.rllib.settings import RunSettings, settings_class
+from su_rllib.rllib.settings import RunSettings, method_settings, settings_class
 
 RLLIB_APPLIES = {
     "algo_class",
@@ -78,6 +80,10 @@ class MethodConfig(AlgorithmConfig):
         if self.num_learners:
             raise ValueError(f"{self.run}'s one learner is in the main process: set num_learners=0")
         self.__dict__.update(self.settings.model_dump())
+        source = self.env and env_source(self.env, self.env_config, self.frame_stack)
+        if source and source.game:  # any other task is known only once it has been built
+            own = method_settings(self.run, self.settings)
+            refuse_unsuited(problems_on_atari(own, atari_task(source.protocol)))
         if not self.in_evaluation:
             self._warn_of_unused()
         log_once(f"{self.algo_class.__name__}_on_new_api_stack")  # so RLlib does not announce it

@@ -8,6 +8,7 @@ from ray.rllib.core import Columns
 from ray.rllib.core.rl_module.torch import TorchRLModule
 
 from su_rllib.agent.blueprint import build_method
+from su_rllib.agent.migrations import upgraded_weights
 from su_rllib.core.task import Task
 from su_rllib.core.transitions import view_as_tensor
 from su_rllib.envs.atari import STACK
@@ -62,8 +63,9 @@ class MethodModule(TorchRLModule):
 
     def set_state(self, state: Weights) -> None:
         own = self.method.state_dict()
-        for name, array in state.items():
-            own[name].copy_(view_as_tensor(array))
+        given = {name: view_as_tensor(array).view(array.shape) for name, array in state.items()}
+        for name, tensor in upgraded_weights(given, self.method).items():
+            own[name].copy_(tensor)
 
 
 def _numpy_can_hold(dtype: torch.dtype) -> torch.dtype:

@@ -102,6 +102,16 @@ class RunSettings(TrainingSettings):
             )
         return self
 
+    @model_validator(mode="after")
+    def _warm_up_can_be_measured(self) -> Self:
+        normalizes = getattr(self, "normalize_observations", False)  # a key of the method's
+        if normalizes and self.num_steps_sampled_before_learning_starts < 2:
+            raise ValueError(
+                "normalize_observations measures the warm-up, so "
+                "num_steps_sampled_before_learning_starts must be at least 2"
+            )
+        return self
+
 
 @cache
 def settings_class(run: str) -> type[RunSettings]:

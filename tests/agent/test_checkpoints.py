@@ -11,7 +11,7 @@ import pytest
 from su_rllib import load_agent
 from su_rllib.agent.checkpoint import FORMAT_VERSION, CheckpointError
 from su_rllib.agent.saving import load_trainer, save_trainer
-from tests.support import ROOT, Loop, rllib, whole_state
+from tests.support import ROOT, SMALL_IMAGE_NETWORK, Loop, rllib, whole_state
 
 
 def save(loop, folder, replay=True):
@@ -123,17 +123,18 @@ def test_every_format_version_still_acts_as_it_did(version):
 
 
 @pytest.mark.parametrize(
-    ("variant", "env", "stack"),
+    ("variant", "env", "keys"),
     [
-        ("SU", "tests.toy_envs.NoisyPixels", 4),
-        ("Bootstrap+Prior", "tests.toy_envs.Recall", None),
-        ("DoubleDQN", "CartPole-v1", None),
-        ("BDQN", "CartPole-v1", None),
-        ("UBE", "tests.toy_envs.NoisyPixels", None),
+        ("SU", "tests.toy_envs.NoisyPixels", {"stack": 4}),
+        ("SU", "tests.toy_envs.NoisyPixels", {"stack": 2, **SMALL_IMAGE_NETWORK}),
+        ("Bootstrap+Prior", "tests.toy_envs.Recall", {"layer_norm": True, "hiddens": [8, 8]}),
+        ("DoubleDQN", "CartPole-v1", SMALL_IMAGE_NETWORK | {"conv_filters": None}),
+        ("BDQN", "CartPole-v1", {}),
+        ("UBE", "tests.toy_envs.NoisyPixels", {}),
     ],
 )
-def test_onnxruntime_picks_the_same_actions(tmp_path, variant, env, stack):
-    trainer = save(Loop(variant, env, stack=stack).run(3), tmp_path).trainer
+def test_onnxruntime_picks_the_same_actions(tmp_path, variant, env, keys):
+    trainer = save(Loop(variant, env, **keys).run(3), tmp_path).trainer
     assert rllib("export", tmp_path, "--out", tmp_path / "agent.onnx").exit_code == 0
     session, agent = onnxruntime.InferenceSession(tmp_path / "agent.onnx"), load_agent(tmp_path)
     for count in (1, 100):

@@ -37,6 +37,61 @@ def test_the_precision_takes_the_learners_features_of_steps_after_the_warm_up():
     torch.testing.assert_close(loop.method.posterior.gram, phi.T @ phi, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("env", "rewards", "discounts"),
+    [
+        ("tests.toy_envs.Countdown", [2.75, 4.5, 5, 4], [1 / 8, 0, 0, 0]),
+        ("tests.toy_envs.TimedCountdown", [2.75, 4.5, 5, 4], [1 / 8, 1 / 8, 1 / 4, 1 / 2]),
+    ],
+)
+def test_updates_take_spans_that_cross_fragments_and_stop_with_the_episode(env, rewards, discounts):
+    loop, batches = Loop(env=env, n_step=3, gamma=0.5).run(8, length=1), []
+    loss = loop.method.loss
+    loop.method.loss = lambda batch, *others: batches.append(batch) or loss(batch, *others)
+    loop.trainer.update(torch.arange(0, 16, 4), torch.zeros(4, 16))
+    assert batches[0].rewards.tolist() == rewards
+    assert batches[0].discounts.tolist() == discounts
+    assert batches[0].next_observations.flatten().tolist() == [3, 4, 4, 4]
+
+
+def test_a_refit_takes_spans_and_fresh_steps_stay_single():
+    loop = Loop("BDQN", "tests.toy_envs.Countdown", n_step=3, gamma=0.5)
+    fresh, refitted = [], []
+    loop.method.observe = lambda steps, *_: fresh.extend(steps.rewards.flatten().tolist())
+    loop.method.refit = lambda batches, *_: refitted.extend(next(batches).rewards.tolist())
+    loop.run(1, length=28)
+    assert (set(fresh), set(refitted)) == ({1, 2, 3, 4}, {2.75, 4.5, 5, 4})
+
+
+def test_a_schedule_sets_the_rate_by_the_runs_steps_across_a_restore(tmp_path):
+    def rate_of_next_round(loop):
+        return loop.run(1).trainer.update.optimizer.param_groups[0]["lr"]
+
+    first, second = (Loop(lr=[[0, 1e-3], [80, 3e-3], [160, 0]]) for _ in range(2))
+    assert [rate_of_next_round(first) for _ in range(3)] == pytest.approx([1e-3, 2e-3, 3e-3])
+    save_trainer(first.trainer, first.blueprint, tmp_path, {}, replay=True)
+    load_trainer(second.trainer, second.blueprint, tmp_path)
+    assert rate_of_next_round(second) == pytest.approx(1.5e-3)
+    before = second.method.w.clone()
+    assert [rate_of_next_round(second) for _ in range(2)] == [0, 0]
+    assert torch.equal(second.method.w, before)
+
+
+@pytest.mark.parametrize("keys", [PIXELS, {}], ids=["pixels", "vectors"])
+def test_observations_are_normalised_by_the_warm_up_alone(keys):
+    loop = Loop(**keys, normalize_observations=True, num_steps_sampled_before_learning_starts=60)
+    scaler = loop.run(1).method.network.torso.scaler
+    assert not scaler.measured
+    frames = loop.run(3).trainer.fetch(torch.arange(60)).observations
+    frames = frames[:, -1] if keys else frames
+    for each in (scaler, loop.trainer.target.network.torso.scaler):
+        scaled = each(frames)
+        deviations = scaled.std(None if keys else 0, correction=0)
+        assert scaled.mean(0).abs().max() < 1e-5
+        assert (deviations - 1).abs().max() < 1e-5
+    assert scaler.gain.numel() == (1 if keys else 4)
+
+
 def plain_network(weights, images):
     """SU's network as the paper draws it."""
 
@@ -44,6 +99,7 @@ def plain_network(weights, images):
         return weights[f"network.{name}.weight"], weights[f"network.{name}.bias"]
 
     first, bias = layer("torso.convolutions.0")
+    images = torch.cat([images, images[:, :, -1:].expand(-1, -1, 4, -1)], 2)  # 40 rows to 44
     maps = F.conv2d(images / 255, F.pixel_shuffle(first, 4), bias, stride=4).relu()
     maps = F.conv2d(maps, *layer("torso.convolutions.2"), stride=2).relu()
     maps = F.conv2d(maps, *layer("torso.convolutions.4")).relu()

@@ -22,6 +22,7 @@ trial:
     detach_features: false
     replay_buffer_config: {capacity: 1000000}
 """
+PONG, TREE = (CLEAN.replace("CartPole-v1", env) for env in ("pong", "BinaryTree-v0"))
 
 
 def dry_run(path, *flags):
@@ -91,6 +92,13 @@ old:
         },
     }
     assert len(notices.splitlines()) == 10
+
+
+def test_a_schedule_and_filters_in_rllibs_forms(write):
+    keys = "    lr_schedule: [[0, 5e-4], [1e6, 0]]\n    conv_filters: [[8, [4, 6], 2, valid]]"
+    (trial,), _ = dry_run(write(PONG + keys))
+    assert trial["config"]["lr"] == [[0, 0.0005], [1_000_000, 0]]
+    assert trial["config"]["conv_filters"] == [[8, [4, 6], 2]]
 
 
 def test_grids_samples_anchors_and_several_experiments(write):
@@ -215,6 +223,33 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n
         (CLEAN.replace("SU", "su"), "did you mean SU?"),
         (CLEAN + "    env_config: {gravity: 3}", "env_config: .*gravity"),
         (CLEAN + "    buffer_size: 5", "also set"),
+        (CLEAN + "    n_step: 0", "n_step: should be greater than 0"),
+        (CLEAN.replace("0.00005", "-1"), "lr: should be greater than 0"),
+        (CLEAN.replace("0.00005", "[0, 1e-3]"), "lr: as a schedule should have two or more"),
+        (CLEAN.replace("0.00005", "[[5, 1], [9, 1]]"), "lr: as a schedule should start at step 0"),
+        (CLEAN.replace("0.00005", "[[0, 1], [0, 2]]"), "lr: .*its steps should rise"),
+        (CLEAN.replace("0.00005", "[[0, 1], [9, -1]]"), "lr: should be greater than or equal"),
+        (CLEAN.replace("0.00005", "[[0, 0], [9, 0]]"), "lr: is 0 throughout"),
+        (CLEAN + "    conv_filters: [[8, 3, 1]]", "conv_filters: needs images"),
+        (PONG + "    conv_filters: [8, 3, 1]", "conv_filters: should be a list of layers"),
+        (PONG + "    conv_filters: [[8, 3, 0]]", "conv_filters: should be greater than 0"),
+        (PONG + "    conv_filters: [[8, 2, 3]]", "conv_filters: .*would skip pixels"),
+        (PONG + "    conv_filters: [[8, 3, 1, same]]", "conv_filters: takes no padding but"),
+        (PONG + "    conv_filters: [[8, 8, 4], [8, 21, 1]]", "at least 88×88, not 84×84"),
+        (PONG + "    env_config: {screen_size: 30}", "screen_size: .*set `conv_filters`"),
+        (PONG + "    env_config: {screen_size: 0}", "screen_size: should be greater"),
+        (
+            PONG + "    evaluation_config: {env_config: {screen_size: 42}}",
+            "evaluation_config.env_config.screen_size: must be as in training",
+        ),
+        (CLEAN + "    layer_norm: true\n    hiddens: [1]", "layer_norm: would make"),
+        (CLEAN + "    successor_table: true", "successor_table: needs Discrete"),
+        (TREE + "    layer_norm: true\n    successor_table: true", "layer_norm: has no layers"),
+        (TREE + "    normalize_observations: true", "normalize_observations: cannot scale"),
+        (
+            CLEAN + "    normalize_observations: true\n    learning_starts: 0",
+            "normalize_observations measures the warm-up",
+        ),
         (CLEAN + "    seed: {grid_search: 5}", "takes a list"),
         (CLEAN + "    gamma: {uniform: [1]}", "not a valid distribution"),
         (CLEAN + "  wandb: {project: p, api_key: secret}", "set WANDB_API_KEY"),

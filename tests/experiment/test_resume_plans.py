@@ -63,6 +63,13 @@ def test_a_change_that_cannot_apply_is_refused_by_name(saved, key, value):
         saved(**RAISED, **{key: value})
 
 
+def test_a_checkpoint_from_before_a_key_existed_has_its_default(saved):
+    restore = {"restore": str(saved.trial / "checkpoint_000000")}
+    assert not saved(resume=False, **restore)[0].done
+    with pytest.raises(Refusal, match=r"layer_norm was False in .* cannot become True"):
+        saved(resume=False, **restore, **{"config.layer_norm": True})
+
+
 def test_a_damaged_checkpoint_is_named_and_passed_over(saved):
     whole, newer = saved.trial / "checkpoint_000000", saved.trial / "checkpoint_000001"
     shutil.copytree(whole, newer)

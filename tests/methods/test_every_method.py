@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 import torch
@@ -6,14 +8,17 @@ from su_rllib.agent.acting import Explorer
 from su_rllib.agent.evaluation import play_games
 from su_rllib.agent.saving import load_trainer, save_trainer
 from su_rllib.agent.update import compiled
-from tests.support import VARIANTS, Loop, whole_state
+from su_rllib.core.torsos import ImageTorso
+from tests.support import SMALL_IMAGE_NETWORK, VARIANTS, Loop, whole_state
 
 pytestmark = pytest.mark.parametrize("variant", VARIANTS)
 PIXELS = {"env": "tests.toy_envs.NoisyPixels", "stack": 2}
+SMALL_PIXELS = PIXELS | SMALL_IMAGE_NETWORK
 
 
-def test_it_learns_a_simple_task(variant):
-    loop = Loop(variant, "tests.toy_envs.Recall", lr=3e-3).run(40)
+@pytest.mark.parametrize("keys", [{}, {"n_step": 2, "layer_norm": True}], ids=["plain", "spans"])
+def test_it_learns_a_simple_task(variant, keys):
+    loop = Loop(variant, "tests.toy_envs.Recall", lr=3e-3, **keys).run(40)
     rng = np.random.default_rng(0)
     greedy = Explorer(loop.method, rng, greedy=True, epsilon=0)
     assert play_games(loop.envs, greedy, 30, rng).returns == [1] * 30
@@ -25,19 +30,27 @@ def test_it_repeats_under_a_seed(variant):
     assert first["observations"] != other["observations"]
 
 
-def test_it_restores_to_the_same_state_and_goes_on_alike(variant, tmp_path):
-    saved, restored = Loop(variant, **PIXELS).run(3), Loop(variant, seed=9, **PIXELS)
+@pytest.mark.parametrize("keys", [PIXELS, SMALL_PIXELS], ids=["nature", "small"])
+def test_it_restores_to_the_same_state_and_goes_on_alike(variant, keys, tmp_path):
+    saved, restored = Loop(variant, **keys).run(3), Loop(variant, seed=9, **keys)
     save_trainer(saved.trainer, saved.blueprint, tmp_path, {}, replay=True)
     load_trainer(restored.trainer, restored.blueprint, tmp_path)
     assert whole_state(restored.trainer) == whole_state(saved.trainer)
     fragment = saved.play(25)
+    if "n_step" in keys:  # only `saved` could join spans to it; a real restore starts a new stream
+        fragment = dataclasses.replace(fragment, stream=1)
     for loop in (saved, restored):
         loop.trainer.learn([fragment])
     assert whole_state(restored.trainer) == whole_state(saved.trainer)
 
 
-def test_runners_are_sent_all_that_acting_needs(variant):
-    trained, fresh = Loop(variant).run(4), Loop(variant, seed=9).method
+@pytest.mark.parametrize("normalize", [False, True])
+def test_runners_are_sent_all_that_acting_needs(variant, normalize):
+    keys = {
+        "normalize_observations": normalize,
+        "num_steps_sampled_before_learning_starts": 20 * normalize,
+    }
+    trained, fresh = Loop(variant, **keys).run(4), Loop(variant, seed=9, **keys).method
     fresh.load_state_dict(trained.method.acting_state(), strict=False)
     observations = torch.randn(8, 4, generator=torch.Generator().manual_seed(0))
     values = []
@@ -47,9 +60,21 @@ def test_runners_are_sent_all_that_acting_needs(variant):
     assert torch.equal(*values)
 
 
-@pytest.mark.parametrize("bfloat16", [False, True])
-def test_sampling_and_loss_trace_as_one_static_graph(variant, bfloat16):
-    loop, graphs = Loop(variant, **PIXELS).run(1).in_bfloat16(bfloat16), []
+def test_it_builds_the_network_that_the_keys_ask_for(variant):
+    method = Loop(variant, **SMALL_PIXELS).run(1).method
+    torsos = [module for module in method.modules() if isinstance(module, ImageTorso)]
+    assert torsos
+    for torso in torsos:
+        assert [layer.out_channels for layer in torso.convolutions[::2]] == [4, 4]
+        assert isinstance(torso.dense[1], torch.nn.LayerNorm | torch.nn.GroupNorm)
+        assert torso.scaler.measured
+
+
+@pytest.mark.parametrize(
+    ("keys", "bfloat16"), [(SMALL_PIXELS, False), (PIXELS, True)], ids=["small", "bfloat16"]
+)
+def test_sampling_and_loss_trace_as_one_static_graph(variant, keys, bfloat16):
+    loop, graphs = Loop(variant, **keys).run(1).in_bfloat16(bfloat16), []
 
     def record(graph, inputs):
         graphs.append(graph)

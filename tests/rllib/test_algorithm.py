@@ -14,11 +14,12 @@ from ray.rllib.policy.torch_policy_v2 import TorchPolicyV2
 
 from su_rllib import SU, SUConfig, SUTorchPolicy, load_agent
 from su_rllib.agent.checkpoint import FORMAT_VERSION
+from su_rllib.agent.scoring import Scoring, ScoringOptions
 from su_rllib.analysis.results import find_trials
 from su_rllib.experiment.nested import leaves
 from su_rllib.methods import METHODS
 from tests.rllib.building import built
-from tests.support import ROOT, SMALL, whole_state
+from tests.support import ROOT, SMALL, SMALL_IMAGE_NETWORK, whole_state
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 
@@ -115,6 +116,8 @@ def test_mistakes_in_python_are_named():
         SUConfig().training(feature_dims=8)
     with pytest.raises(ValueError, match="noise_variance"):
         SUConfig().environment("CartPole-v1").training(noise_variance=0).validate()
+    with pytest.raises(ValueError, match="`conv_filters` needs images of at least 90×90"):
+        SUConfig().environment("pong").training(conv_filters=[[8, 90, 1]]).validate()
     with pytest.warns(UserWarning, match="does not use `num_epochs`"):
         SUConfig().environment("CartPole-v1").training(num_epochs=3).validate()
 
@@ -242,6 +245,24 @@ def test_every_format_version_still_trains_on(version):
     assert np.mean(restored.tally.returns) == pytest.approx(trial.scores[-1])
     assert restored.train()["timesteps_total"] > trial.frames[-1]
     restored.stop()
+
+
+def test_a_small_network_on_a_small_screen_plays_remotely_and_is_restored(tmp_path):
+    keys = SMALL_IMAGE_NETWORK | {"env_config": {"screen_size": 20}, "num_envs_per_env_runner": 2}
+    with built(env="pong", num_env_runners=1, **keys) as algorithm:
+        algorithm.train()
+        algorithm.save(tmp_path)
+        held = algorithm.env_runner_group.foreach_env_runner(
+            lambda runner: runner.module.get_state(), local_env_runner=False
+        )[0]
+        state = whole_state(algorithm.trainer)
+    assert np.shape(state["observations"][1])[1:] == (4, 20, 20)
+    for name in ("network.torso.scaler.offset", "network.torso.scaler.gain"):
+        assert held[name].tolist() == state[name][1]
+    restored = Algorithm.from_checkpoint(str(tmp_path))
+    assert whole_state(restored.trainer) == state
+    restored.stop()
+    assert Scoring(load_agent(tmp_path), ScoringOptions(episodes=1)).play().returns[0] <= -19
 
 
 def test_the_search_from_python_in_the_docs(tmp_path, monkeypatch):

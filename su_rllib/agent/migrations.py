@@ -1,0 +1,60 @@
+"""Weights of earlier formats, in today's shapes."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from su_rllib.core.torsos import ImageTorso
+
+
+def upgraded_weights(weights: dict[str, Tensor], method: nn.Module) -> dict[str, Tensor]:
+    """Format 1 cropped the images that are padded today, so it had fewer outputs to weigh.
+
+    The missing ones get weights of 0 and a `reach` of 0. Such an agent therefore computes what it
+    always did, and training cannot change that. Weights that already fit come back as they are.
+    """
+    own = method.state_dict()
+    narrow = [name for name, saved in weights.items() if _is_narrow(saved, own.get(name), method)]
+    if not narrow:
+        return weights
+    weights = weights | {name: widened(weights[name], own[name], method) for name in narrow}
+    for name, torso in _padding_torsos(method).items():
+        rows, columns = _cropped_outputs(torso)
+        reach = torch.zeros(*torso.outputs, 1)
+        reach[:rows, :columns] = 1
+        weights[f"{name}.reach"] = reach
+    return weights
+
+
+def widened(saved: Tensor, wanted: Tensor, method: nn.Module) -> Tensor:
+    """A format 1 weight, or one of Adam's moments for it, in the shape of `wanted`."""
+    if not _is_narrow(saved, wanted, method):
+        return saved
+    torso, *_ = _padding_torsos(method).values()
+    rows, columns = _cropped_outputs(torso)
+    edges = (0, 0, 0, torso.outputs[1] - columns, 0, torso.outputs[0] - rows)
+    return F.pad(saved.unflatten(1, (rows, columns, -1)), edges).flatten(1)
+
+
+def _is_narrow(saved: Tensor, wanted: Tensor | None, method: nn.Module) -> bool:
+    if wanted is None or saved.dim() != 2 or saved.shape == wanted.shape:
+        return False
+    return any(
+        torso.convolved_size == wanted.shape[1] for torso in _padding_torsos(method).values()
+    )
+
+
+def _padding_torsos(method: nn.Module) -> dict[str, ImageTorso]:
+    return {
+        name: module
+        for name, module in method.named_modules()
+        if isinstance(module, ImageTorso) and module.reach is not None
+    }
+
+
+def _cropped_outputs(torso: ImageTorso) -> tuple[int, int]:
+    rows, columns = (
+        count - (padded > side)
+        for count, padded, side in zip(torso.outputs, torso.padded, torso.image.sides, strict=True)
+    )
+    return rows, columns

@@ -1,0 +1,57 @@
+"""The shapes of images, and of what convolutions make of them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from su_rllib.core.task import Task
+
+Sides = tuple[int, int]  # height, width
+
+
+class Convolution(NamedTuple):
+    filters: int
+    kernel: Sides
+    stride: Sides
+
+
+NATURE = (
+    Convolution(32, (8, 8), (4, 4)),
+    Convolution(64, (4, 4), (2, 2)),
+    Convolution(64, (3, 3), (1, 1)),
+)
+"""Mnih et al. (2015)."""
+
+
+def pixels_read(layers: Sequence[Convolution], outputs: Sides = (1, 1)) -> Sides:
+    """The image that gives exactly this many outputs, with no pixel left over."""
+    sides = list(outputs)
+    for layer in reversed(layers):
+        for axis in (0, 1):
+            sides[axis] = (sides[axis] - 1) * layer.stride[axis] + layer.kernel[axis]
+    return sides[0], sides[1]
+
+
+def outputs_covering(layers: Sequence[Convolution], image: Sides) -> Sides:
+    """The fewest outputs that read every pixel."""
+    rows, columns = (
+        1 + math.ceil((side - field) / math.prod(layer.stride[axis] for layer in layers))
+        for axis, (side, field) in enumerate(zip(image, pixels_read(layers), strict=True))
+    )
+    return rows, columns
+
+
+@dataclass(frozen=True)
+class ImageShape:
+    sides: Sides
+    channels: int  # of all the stacked frames
+    colour_last: bool
+
+    @classmethod
+    def of(cls, task: Task) -> Self:
+        shape = task.frame_shape
+        colour_last = len(shape) == 3 and shape[2] < shape[0]
+        height, width = shape[:2] if colour_last else shape[-2:]
+        channels = math.prod(task.observation_shape) // (height * width)
+        return cls((height, width), channels, colour_last)

@@ -1,0 +1,78 @@
+"""The keys that shape any method's torso, and the tasks that they suit."""
+
+from typing import Annotated, Any
+
+from pydantic import Field, PositiveInt, field_validator
+
+from su_rllib.core.images import NATURE, Convolution, ImageShape, pixels_read
+from su_rllib.core.settings import FIXED, Settings
+from su_rllib.core.task import Task
+
+SMALLEST_IMAGE = min(pixels_read(NATURE))
+
+Size = PositiveInt | tuple[PositiveInt, PositiveInt]
+Filters = tuple[tuple[PositiveInt, Size, Size], ...]
+
+
+class TorsoSettings(Settings):
+    hiddens: Annotated[tuple[PositiveInt, ...] | None, FIXED] = Field(None, min_length=1)
+    """Widths of the fully connected layers. Null: the paper's on images, else 128 and 128."""
+    conv_filters: Annotated[Filters | None, FIXED] = Field(None, min_length=1)
+    """`[[filters, kernel, stride], …]`, unpadded; a size may be `[height, width]`. Null: Nature."""
+    layer_norm: Annotated[bool, FIXED] = False
+    """Normalise each of `hiddens` before its ReLU."""
+    normalize_observations: Annotated[bool, FIXED] = False
+    """Centre and scale observations by the warm-up's statistics, which are then frozen."""
+
+    @field_validator("conv_filters", mode="before")
+    @classmethod
+    def _three_numbers_a_layer(cls, layers: Any) -> Any:
+        if not isinstance(layers, list | tuple):
+            return layers
+        if not all(isinstance(layer, list | tuple) and len(layer) in (3, 4) for layer in layers):
+            raise ValueError("should be a list of layers, each [filters, kernel, stride]")
+        if any(list(layer[3:]) not in ([], ["valid"]) for layer in layers):
+            raise ValueError("takes no padding but `valid`")
+        return [layer[:3] for layer in layers]
+
+    @field_validator("conv_filters")
+    @classmethod
+    def _nothing_is_stepped_over(cls, layers: Filters | None) -> Filters | None:
+        for _, kernel, stride in _convolutions(layers):
+            if kernel[0] < stride[0] or kernel[1] < stride[1]:
+                raise ValueError("has a stride longer than its kernel, which would skip pixels")
+        return layers
+
+    @property
+    def convolutions(self) -> tuple[Convolution, ...]:
+        return _convolutions(self.conv_filters)
+
+    def convolves(self, task: Task) -> bool:
+        if len(task.frame_shape) not in (2, 3):
+            return False
+        return bool(self.conv_filters) or sorted(task.frame_shape)[-2] >= SMALLEST_IMAGE
+
+    def problems_with(self, task: Task) -> dict[str, str]:
+        """Each key that cannot work on this task, with the reason."""
+        problems = {}
+        if self.conv_filters and not self.convolves(task):
+            problems["conv_filters"] = f"needs images, not observations of shape {task.frame_shape}"
+        elif self.conv_filters:
+            image, field = ImageShape.of(task).sides, pixels_read(self.convolutions)
+            if image[0] < field[0] or image[1] < field[1]:
+                problems["conv_filters"] = (
+                    f"needs images of at least {field[0]}×{field[1]}, not {image[0]}×{image[1]}"
+                )
+        if self.layer_norm and 1 in (self.hiddens or ()):
+            problems["layer_norm"] = "would make a layer of one unit constant; widen `hiddens`"
+        if self.normalize_observations and task.num_states is not None:
+            problems["normalize_observations"] = "cannot scale Discrete observations"
+        return problems
+
+
+def _convolutions(layers: Filters | None) -> tuple[Convolution, ...]:
+    def sides(size: int | tuple[int, int]) -> tuple[int, int]:
+        return (size, size) if isinstance(size, int) else size
+
+    given = (Convolution(n, sides(kernel), sides(stride)) for n, kernel, stride in layers or ())
+    return tuple(given) or NATURE
