@@ -40,4 +40,5 @@ def quiet_driver() -> None:
         ]
         print_lines(data | {"lines": lines})
 
+    dispatcher.remove_handler("ray_print_logs")
     dispatcher.add_handler("ray_print_logs", print_other_lines)
