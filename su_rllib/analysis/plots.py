@@ -9,25 +9,35 @@ from matplotlib.ticker import EngFormatter
 
 from su_rllib.analysis import statistics
 from su_rllib.analysis.comparison import Entry
-from su_rllib.analysis.results import Trial
+from su_rllib.analysis.published import early_curves
 from su_rllib.analysis.wording import counted
 
 CURVE_POINTS = 200
+TIME_UNITS = {"hours": 3600, "minutes": 60, "seconds": 1}
+
+Curve = tuple[np.ndarray, np.ndarray]
 
 
 def learning_curves(env: str, entries: list[Entry]) -> Figure:
     figure = Figure(figsize=(11, 3.6), layout="constrained")
     by_frames, by_time = figure.subplots(1, 2, sharey=True)
-    for number, entry in enumerate(entries):
-        own = [t for t in entry.trials if t.record["env"] == env and np.isfinite(t.scores).any()]
+    drawn = [
+        [t for t in entry.trials if t.record["env"] == env and np.isfinite(t.scores).any()]
+        for entry in entries
+    ]
+    trials = [trial for own in drawn for trial in own]
+    longest = max((trial.seconds[-1] for trial in trials), default=0)
+    unit = next((name for name, size in TIME_UNITS.items() if longest >= 3 * size), "seconds")
+    for number, (entry, own) in enumerate(zip(entries, drawn, strict=True)):
         if own:
             label = f"{entry.label}: {counted(len(own), 'seed')}"
-            _band(by_frames, own, "frames", number, _literal(label))
-            _band(by_time, own, "seconds", number, None)
+            _band(by_frames, [(t.frames, t.scores) for t in own], number, _literal(label))
+            _band(by_time, [(t.seconds / TIME_UNITS[unit], t.scores) for t in own], number, None)
+    _published(by_frames, env, max((trial.frames[-1] for trial in trials), default=0))
     by_frames.set(xlabel="frames", ylabel="training score")
-    by_time.set(xlabel="seconds of training")
+    by_time.set(xlabel=f"{unit} of training")
+    by_frames.xaxis.set_major_formatter(EngFormatter(sep=""))
     for axes in (by_frames, by_time):
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.grid(alpha=0.25)
     figure.suptitle(_literal(env))
     return _with_legend(figure)
@@ -50,9 +60,19 @@ def performance_profiles(entries: list[Entry]) -> Figure:
     return _with_legend(figure)
 
 
-def _band(axes: Axes, trials: list[Trial], x_name: str, number: int, label: str | None) -> None:
+def _published(axes: Axes, game: str, our_frames: float) -> None:
+    """Only as far as leaves room for our own curves."""
+    curves = early_curves(game, 2.5 * our_frames).items()
+    for (agent, points), marker in zip(curves, "s^", strict=False):
+        frames, mean, low, high = points.T
+        label = f" {agent} (Dopamine, published): 5 seeds, sticky actions, full-size network"
+        spans = [mean - low, high - mean]
+        axes.errorbar(frames, mean, spans, fmt=f"{marker}:", c="0.45", ms=4, lw=0.8, label=label)
+
+
+def _band(axes: Axes, seeds: list[Curve], number: int, label: str | None) -> None:
     """The mean and the range of the seeds that have reached each point."""
-    curves = [(getattr(t, x_name)[known := np.isfinite(t.scores)], t.scores[known]) for t in trials]
+    curves = [(x[np.isfinite(y)], y[np.isfinite(y)]) for x, y in seeds]
     ends = [x[end] for x, _ in curves for end in (0, -1)]
     grid = np.union1d(np.linspace(min(ends), max(ends), CURVE_POINTS), ends)
     values = np.ma.masked_invalid([np.interp(grid, x, y, np.nan, np.nan) for x, y in curves])

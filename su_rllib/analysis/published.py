@@ -4,11 +4,17 @@ The agents' columns in data/published_scores.csv are Table 2 in the appendix of 
 "Successor Uncertainties: Exploration and Uncertainty in Temporal Difference Learning". The random
 and human columns are from Mnih et al. (2015), as transcribed in seungjaeryanlee/rldb (MIT). The
 paper normalised by these; the later 57-game table differs in 33 of the 49 games.
+
+data/early_curves.csv is from the baselines of google/dopamine (Apache-2.0): five seeds' training
+scores, with sticky actions, each averaged over the million frames before its point.
 """
 
 import csv
+from collections import defaultdict
 from functools import cache
 from importlib.resources import files
+
+import numpy as np
 
 PAPER_FRAMES = 200_000_000
 PAPER_PROTOCOL = "no-op starts, no sticky actions, 30 emulator minutes"
@@ -29,14 +35,29 @@ DRAFT_SCORES = {
 @cache
 def published_scores() -> dict[str, dict[str, float]]:
     """By game, then by agent, `random` or `human`."""
-    lines = (files(__package__) / "data/published_scores.csv").read_text("utf-8").splitlines()
     return {
         row.pop("game"): {agent: float(score) for agent, score in row.items()}
-        for row in csv.DictReader(lines)
+        for row in _rows("published_scores.csv")
     }
+
+
+def early_curves(game: str, most_frames: float) -> dict[str, np.ndarray]:
+    """By agent, rows of frames and the seeds' mean, lowest and highest score."""
+    curves = defaultdict(list)
+    for row in _rows("early_curves.csv"):
+        frames = 1e6 * float(row["frames_millions"])
+        if row["game"] == game and frames <= most_frames:
+            curves[row["agent"]].append([frames, *(float(row[k]) for k in ("mean", "min", "max"))])
+    return {agent: np.array(points) for agent, points in curves.items()}
 
 
 def human_normalised(game: str | None, score: float) -> float | None:
     """0 is random play and 1 the human tester. None outside the paper's 49 games."""
     marks = published_scores().get(game or "")
     return (score - marks["random"]) / (marks["human"] - marks["random"]) if marks else None
+
+
+def _rows(name: str) -> list[dict[str, str]]:
+    return list(
+        csv.DictReader((files(__package__) / "data" / name).read_text("utf-8").splitlines())
+    )

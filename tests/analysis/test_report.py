@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from su_rllib.analysis import statistics
+from su_rllib.analysis.comparison import our_entries
+from su_rllib.analysis.plots import learning_curves
 from su_rllib.analysis.published import published_scores
 from su_rllib.analysis.ranking import rank_settings
 from su_rllib.analysis.results import find_trials
@@ -171,3 +173,15 @@ def test_the_page_in_a_browser(report, tmp_path):
 def test_a_folder_without_results_is_refused(tmp_path):
     result = rllib("report", tmp_path, "--out", tmp_path / "out")
     assert (result.exit_code, "holds no trial" in result.stderr) == (2, True)
+
+
+def test_curves_are_in_minutes_beside_the_published_points_that_are_near(tmp_path):
+    write_trial(tmp_path / "a", record_of("pong", 9), [(2700, -21), (5400, -20)])
+    write_trial(tmp_path / "b", record_of("freeway", 9), [(5400, 0), (500_000, 9)])
+    entries = our_entries(find_trials([tmp_path]), "training")
+    by_frames, by_time = learning_curves("pong", entries).axes
+    assert (by_time.get_xlabel(), by_time.lines[0].get_xdata()[-1]) == ("minutes of training", 10)
+    assert not by_frames.containers
+    dqn, rainbow = learning_curves("freeway", entries).axes[0].containers
+    assert "Dopamine" in dqn.get_label()
+    assert rainbow[0].get_xydata().tolist() == [[1e6, 0.3], [2e6, 8.2], [4e6, 27.5], [5e6, 30.3]]
