@@ -1,5 +1,8 @@
 """Where the networks and replay live, and in what precision."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from su_rllib.agent.settings import ReplaySettings
@@ -18,6 +21,16 @@ def prepare_for_device(method: Method, device: torch.device) -> Method:
         for torso in _image_torsos(method):
             torso.use_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
     return method.to(device)
+
+
+@contextmanager
+def flushing_denormals() -> Iterator[None]:
+    """Adam's moments for a dead unit decay into denormal numbers, on which CPUs are slow."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def has_amx() -> bool:

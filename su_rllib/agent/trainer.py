@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from su_rllib.agent.devices import prepare_for_device, replay_device
+from su_rllib.agent.devices import flushing_denormals, prepare_for_device, replay_device
 from su_rllib.agent.settings import TrainingSettings
 from su_rllib.agent.update import Update, to_device
 from su_rllib.core.scaling import Normalizer, mean_and_variance
@@ -80,7 +80,7 @@ class Trainer:
                 self._measure_warm_up_if_over()
             with self.timed("posterior"), torch.no_grad():
                 self._observe(fresh)
-            with self.timed("update"):
+            with self.timed("update"), flushing_denormals():
                 self._train(steps, episodes)
             with self.timed("posterior"):
                 self._refit_if_due(steps)

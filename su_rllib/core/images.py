@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 from su_rllib.core.task import Task
@@ -55,3 +56,13 @@ class ImageShape:
         height, width = shape[:2] if colour_last else shape[-2:]
         channels = math.prod(task.observation_shape) // (height * width)
         return cls((height, width), channels, colour_last)
+
+
+def multiply_adds(image: ImageShape, layers: Sequence[Convolution], hiddens: Sequence[int]) -> int:
+    """Of one image's way through the convolutions and then the fully connected layers."""
+    outputs, channels, total = outputs_covering(layers, image.sides), image.channels, 0
+    for depth, layer in enumerate(layers, 1):
+        places = math.prod(pixels_read(layers[depth:], outputs))
+        total += places * math.prod(layer.kernel) * channels * layer.filters
+        channels = layer.filters
+    return total + sum(map(math.prod, pairwise([channels * math.prod(outputs), *hiddens])))

@@ -43,10 +43,9 @@ class EnvChecker:
             protocol = _check_atari(config, findings.at("config"))
             if isinstance(overrides := config.get("evaluation_config"), dict):
                 here = findings.at("config", "evaluation_config")
-                other = _check_atari(overrides, here)
-                for key in other.model_fields_set & {"screen_size", "full_action_space"}:
-                    if getattr(other, key) != getattr(protocol, key):
-                        here.at("env_config", key).refuse("must be as in training")
+                given = _check_atari(overrides, here).model_dump(exclude_unset=True)
+                if given.get("screen_size", protocol.screen_size) != protocol.screen_size:
+                    here.at("env_config", "screen_size").refuse("must be as in training")
             return atari_task(protocol)
         key = json.dumps([env, source.env_config, source.frame_stack, ours], default=repr)
         if key not in self._tasks:

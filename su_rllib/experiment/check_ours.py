@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
 from su_rllib.agent.blueprint import build_method
 from su_rllib.agent.settings import ReplaySettings, TrainingSettings
@@ -70,7 +71,10 @@ def check_config(run: str, config: dict[str, Any], findings: Findings) -> dict[s
 def check_suited(
     run: str, config: dict[str, Any], task: Task, atari: bool, findings: Findings
 ) -> None:
-    settings = method_settings(run, settings_of(run, config))
+    try:
+        settings = method_settings(run, settings_of(run, config))
+    except ValidationError:
+        return  # `check_config` has said why
     problems = problems_on_atari(settings, task) if atari else settings.problems_with(task)
     for key, reason in problems.items():
         findings.at(key).refuse(reason)

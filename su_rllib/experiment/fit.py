@@ -6,7 +6,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from su_rllib.core.torso_settings import TorsoSettings
+from su_rllib.core.images import ImageShape, multiply_adds
+from su_rllib.core.task import Task
+from su_rllib.core.torsos import PLAIN
 from su_rllib.experiment.check_ours import settings_of, with_stand_ins
 from su_rllib.experiment.findings import Findings
 from su_rllib.experiment.planned import Experiment, TrialPlan
@@ -16,6 +18,8 @@ from su_rllib.rllib.machine import AUTO, Machine, resolve_auto
 REPLAY_MEMORY_SHARE = 0.9
 MOST_TRIALS_PER_GPU = 4
 CPUS_PER_GPU_TRIAL = 4  # a learner, and enough runners to keep its share of the GPU busy
+EMULATOR_MULTIPLY_ADDS = 10_000_000  # a core trains about this many in an Atari step's time
+PASSES_PER_SAMPLE = 4  # the target's, the online network's, and twice that backwards
 
 
 def trials_at_once(experiment: Experiment, trials: list[TrialPlan], machine: Machine) -> int:
@@ -38,8 +42,17 @@ def trials_at_once(experiment: Experiment, trials: list[TrialPlan], machine: Mac
 
 
 def with_resources(trial: TrialPlan, machine: Machine, at_once: int) -> TrialPlan:
-    images = bool(trial.task and TorsoSettings().convolves(trial.task))
-    return replace(trial, config=resolve_auto(trial.config, machine, images, at_once))
+    settings = full_config(trial) if trial.ours else PLAIN
+    images = bool(trial.task and settings.convolves(trial.task))
+    share = playing_share(settings, trial.task) if trial.ours and trial.task and trial.game else 0
+    return replace(trial, config=resolve_auto(trial.config, machine, images, at_once, share))
+
+
+def playing_share(settings: Any, task: Task) -> float:
+    """Of the CPU time that an Atari step costs, about how much is the runner's."""
+    forward = multiply_adds(ImageShape.of(task), settings.convolutions, settings.hiddens or [512])
+    playing = EMULATOR_MULTIPLY_ADDS + forward
+    return playing / (playing + PASSES_PER_SAMPLE * settings.training_intensity * forward)
 
 
 def full_config(trial: TrialPlan) -> Any:

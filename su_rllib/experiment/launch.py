@@ -10,7 +10,7 @@ from su_rllib.experiment.planned import Experiment
 from su_rllib.experiment.ray_session import RayOptions, ray_session
 from su_rllib.experiment.runs import Run, arrange
 from su_rllib.experiment.store import Store
-from su_rllib.experiment.summary import summarise
+from su_rllib.experiment.summary import how_to_watch, summarise
 from su_rllib.experiment.wandb_login import check_wandb
 
 
@@ -67,4 +67,9 @@ def launch(prepared: list[Prepared], options: RayOptions, say: Callable[[str], N
     if interruption.signal_number:
         return 128 + interruption.signal_number
     complete = ("finished", "stopped early")
-    return int(any(run.record.status not in complete for each in prepared for run in each.to_do))
+    if any(run.record.status not in complete for each in prepared for run in each.to_do):
+        return 1
+    for each in prepared:
+        if len(each.runs) == 1 and (command := how_to_watch(each.runs[0], each.store)):
+            say(f"To watch it play: {command}")
+    return 0

@@ -131,7 +131,7 @@ def _trial(variant: Variant, envs: EnvChecker, findings: Findings) -> TrialPlan 
     task = envs.check(env, config if sound else config | {"frame_stack": None}, ours, findings)
     stop = check_stop(stop, run, config, findings.at("stop"))
     trial = TrialPlan(run, env, config, stop, variant.varied, variant.sample, task)
-    if ours and sound and task:
+    if ours and task:
         check_ours.check_suited(run, config, task, bool(trial.game), in_config)
     if not ours and sound and env and trial.game:
         check_stock.check_atari(config, in_config)

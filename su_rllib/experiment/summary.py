@@ -2,6 +2,7 @@
 
 import io
 import math
+import shlex
 from collections.abc import Callable
 from typing import Any
 
@@ -34,6 +35,16 @@ def summarise(
             say(f"  checkpoint: {store.shown(record.folder, saved[-1])}")
     if all(run.done or run.record.status not in ("running", "interrupted") for run in runs):
         _rank(experiment, runs, store, say)
+
+
+def how_to_watch(run: Run, store: Store) -> str | None:
+    """The command that films the run's agent, if it is sure to be able to."""
+    saved = store.checkpoints(run.record.folder)
+    if not (saved and store.is_local and run.plan.ours and run.plan.game):
+        return None
+    checkpoint = store.shown(run.record.folder, saved[-1])
+    flags = ["--episodes", "1", "--video", f"{run.plan.game}.mp4"]
+    return shlex.join(["rllib", "evaluate", checkpoint, *flags])
 
 
 def _rank(

@@ -7,6 +7,8 @@ from typing import Any, Self
 
 AUTO = "auto"
 CPUS_PER_RUNNER_WITHOUT_GPU = 8  # a CPU learner is far slower than a runner, so it gets the rest
+BUSY_ENOUGH = 0.7  # with less work than this, a runner's core does more as a learner's thread
+MOST_CPUS_FOR_SMALL_NETWORK = 8  # its updates hardly gain from threads, so need no more runners
 MOST_LEARNER_THREADS = 16
 MOST_RUNNERS = 32  # one GPU cannot keep up with more
 MOST_RUNNERS_WITHOUT_IMAGES = 2  # their steps cost less than the updates that they pay for
@@ -49,9 +51,16 @@ class Machine:
 
 
 def resolve_auto(
-    config: dict[str, Any], machine: Machine, images: bool, trials_at_once: int = 1
+    config: dict[str, Any],
+    machine: Machine,
+    images: bool,
+    trials_at_once: int = 1,
+    playing_share: float = 0.0,
 ) -> dict[str, Any]:
-    """The config with a number for each `auto`, sized for an equal share of the machine."""
+    """The config with a number for each `auto`, sized for an equal share of the machine.
+
+    `playing_share` is the runners' part of all the work that a step costs on CPUs, if it is known.
+    """
     config = dict(config)
     cpus = max(1, int(machine.cpus // trials_at_once))
     if config.get("num_gpus_per_learner") == AUTO:
@@ -68,7 +77,7 @@ def resolve_auto(
         for name, amount in config.get("custom_resources_per_env_runner", {}).items():
             offered = int(machine.resources.get(name, 0) / amount / trials_at_once)
             spare = min(spare, offered - config.get("evaluation_num_env_runners", 0))
-        wanted = MOST_RUNNERS if on_gpu else int(cpus // CPUS_PER_RUNNER_WITHOUT_GPU)
+        wanted = MOST_RUNNERS if on_gpu else _runners_beside_cpu_learner(cpus, playing_share)
         most = MOST_RUNNERS if images else MOST_RUNNERS_WITHOUT_IMAGES
         config["num_env_runners"] = max(0, min(spare, wanted, most))
     if learner_cpus == AUTO:
@@ -76,6 +85,11 @@ def resolve_auto(
         threads = min(left, machine.node_cpus, MOST_LEARNER_THREADS) if images and not on_gpu else 1
         config["num_cpus_for_main_process"] = max(1, int(threads))
     return config
+
+
+def _runners_beside_cpu_learner(cpus: float, playing_share: float) -> int:
+    busy = min(cpus, MOST_CPUS_FOR_SMALL_NETWORK) * playing_share
+    return max(int(cpus // CPUS_PER_RUNNER_WITHOUT_GPU), int(busy + 1 - BUSY_ENOUGH))
 
 
 def shrink_to_fit(config: dict[str, Any], machine: Machine) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -210,6 +211,20 @@ def test_su_cartpole_reaches_195(tmp_path, train):
         EXAMPLES / "su_cartpole.yaml", "--storage-path", tmp_path, "--set", "config.seed=0"
     ).finish()
     assert results_of(trials_in(tmp_path)[0])[-1]["episode_reward_mean"] >= 195
+
+
+@pytest.mark.slow
+def test_the_small_atari_example_ends_by_saying_how_to_watch_it(tmp_path, train, monkeypatch):
+    flags = ("--storage-path", tmp_path / "my results", "--stop", "{num_updates_lifetime: 1}")
+    output = train(EXAMPLES / "su_atari_small.yaml", *flags, "--ray-num-cpus", 2).finish()
+    assert "runners: 1, each with 16 environments" in output
+    assert "object store" not in output
+    program, *arguments = shlex.split(output.splitlines()[-1].removeprefix("To watch it play: "))
+    monkeypatch.chdir(tmp_path)
+    watched = rllib(*arguments, "--video-steps", 20)
+    assert (program, watched.exit_code) == ("rllib", 0)
+    assert "screen_size 42" in watched.stdout
+    assert (tmp_path / "pong.mp4").stat().st_size > 5000
 
 
 @pytest.mark.slow

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 import torch
 from torch.nn import functional as F
+from torch.utils.flop_counter import FlopCounterMode
 
 from su_rllib.core.ensemble import Ensemble, bootstrap_masks
-from su_rllib.core.images import pixels_read
+from su_rllib.core.images import NATURE, ImageShape, multiply_adds, pixels_read
 from su_rllib.core.scaling import Normalizer, mean_and_variance
 from su_rllib.core.targets import segment_returns
 from su_rllib.core.task import Task
@@ -78,6 +79,13 @@ def test_layer_norm_comes_before_each_relu(task):
             parameter *= 100 if parameter.dim() > 1 or name == "bias" else 1
     assert sum(isinstance(module, torch.nn.LayerNorm) for module in torso.modules()) == 2
     assert (torso(inputs).square().mean(1) - 0.5).abs().max() < 0.25  # half of a unit variance
+
+
+def test_multiply_adds_are_as_torch_counts_them():
+    task = Task((42, 50), "uint8", 2, stack=4)
+    with FlopCounterMode(display=False) as counter:
+        make_torso(task, [32, 8], 0)(torch.zeros(1, 4, 42, 50, dtype=torch.uint8))
+    assert counter.get_total_flops() == 2 * multiply_adds(ImageShape.of(task), NATURE, [32, 8])
 
 
 def test_a_normaliser_worked_by_hand():

@@ -223,7 +223,7 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n
         (CLEAN.replace("SU", "su"), "did you mean SU?"),
         (CLEAN + "    env_config: {gravity: 3}", "env_config: .*gravity"),
         (CLEAN + "    buffer_size: 5", "also set"),
-        (CLEAN + "    n_step: 0", "n_step: should be greater than 0"),
+        (CLEAN + "    n_step: 0\n  num_samples: 2", "n_step: should be greater than 0"),
         (CLEAN.replace("0.00005", "-1"), "lr: should be greater than 0"),
         (CLEAN.replace("0.00005", "[0, 1e-3]"), "lr: as a schedule should have two or more"),
         (CLEAN.replace("0.00005", "[[5, 1], [9, 1]]"), "lr: as a schedule should start at step 0"),

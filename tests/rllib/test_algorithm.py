@@ -247,6 +247,7 @@ def test_every_format_version_still_trains_on(version):
     restored.stop()
 
 
+@pytest.mark.slow
 def test_a_small_network_on_a_small_screen_plays_remotely_and_is_restored(tmp_path):
     keys = SMALL_IMAGE_NETWORK | {"env_config": {"screen_size": 20}, "num_envs_per_env_runner": 2}
     with built(env="pong", num_env_runners=1, **keys) as algorithm:

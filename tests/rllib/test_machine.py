@@ -1,5 +1,9 @@
 import pytest
 
+from su_rllib.experiment.files import examples, read_experiments
+from su_rllib.experiment.findings import Findings
+from su_rllib.experiment.fit import with_resources
+from su_rllib.experiment.plan import plan
 from su_rllib.rllib.machine import Machine, resolve_auto
 
 
@@ -20,3 +24,20 @@ def test_auto_fills_a_trials_share_of_the_machine(cpus, gpus, at_once, expected)
         dict.fromkeys(keys, "auto"), Machine(cpus, gpus, 1, cpus), True, at_once
     )
     assert tuple(resolved.values()) == expected
+
+
+@pytest.mark.parametrize(
+    ("example", "cpus", "expected"),
+    [
+        ("su_atari", 2, (0, 2)),
+        ("su_atari_fast", 16, (2, 14)),
+        ("su_atari_small", 1, (0, 1)),
+        ("su_atari_small", 2, (1, 1)),
+        ("su_atari_small", 4, (2, 2)),
+    ],
+)
+def test_a_small_network_leaves_more_cores_to_the_runners(example, cpus, expected):
+    findings = Findings(example)
+    (experiment,) = plan(read_experiments(examples()[example], findings), [], findings)
+    config = with_resources(experiment.trials[0], Machine(cpus, 0, 1, cpus), 1).config
+    assert (config["num_env_runners"], config["num_cpus_for_main_process"]) == expected

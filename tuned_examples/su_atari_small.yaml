@@ -1,0 +1,36 @@
+# SU on Atari with a small network: it wins Pong in minutes on two CPU cores.
+su_atari_small:
+  run: SU
+  env: ALE/Pong-v5
+  stop:
+    time_total_s: 600
+  config:
+    env_config:
+      screen_size: 42
+    normalize_observations: true
+    conv_filters: [[16, 3, 3], [32, 4, 2], [32, 3, 1]]
+    hiddens: [256]
+    layer_norm: true
+
+    feature_dim: 32
+    prior_variance: 1.0  # θ
+    noise_variance: 1.0e-3  # β
+    covariance_decay: 0.99999  # ζ
+
+    gamma: 0.99
+    n_step: 3
+    lr: 5.0e-4
+    grad_clip: 10
+    train_batch_size: 64
+    training_intensity: 4  # samples trained for each step played
+    target_network_update_freq: 1_000
+    replay_buffer_config:
+      capacity: 100_000
+    num_steps_sampled_before_learning_starts: 5_000
+
+    num_gpus_per_learner: auto
+    num_cpus_for_main_process: auto
+    num_env_runners: auto
+    num_envs_per_env_runner: 16
+    min_time_s_per_iteration: 5
+    metrics_num_episodes_for_smoothing: 16
