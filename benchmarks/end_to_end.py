@@ -13,8 +13,10 @@ from benchmarks.recorded import ON_GPU
 from benchmarks.turns import Contestant, spread, take_turns
 from su_rllib.experiment.files import examples, read_experiments
 from su_rllib.experiment.findings import Findings
+from su_rllib.experiment.fit import with_resources
+from su_rllib.experiment.plan import plan
 from su_rllib.experiment.ray_session import RayOptions, ray_session
-from su_rllib.rllib.machine import resolve_auto
+from su_rllib.rllib.settings import settings_class
 
 PRESETS = ("su_atari", "su_atari_fast")
 EARLY_START = {
@@ -59,35 +61,49 @@ class Training:
         }
 
 
-def preset(name, machine):
+def preset_config(name, machine, **changes):
+    """As the command would size it for the machine."""
     from su_rllib import SUConfig
 
-    keys = read_experiments(examples()[name], Findings(name))[name]["config"]
-    keys = resolve_auto(keys | EARLY_START, machine, images=True)
-    config = SUConfig().update_from_dict(keys).environment("pong")
-    return Training(config, keys["num_cpus_for_main_process"])
+    findings = Findings(name)
+    overrides = [(f"config.{key}", value) for key, value in (EARLY_START | changes).items()]
+    (experiment,) = plan(read_experiments(examples()[name], findings), overrides, findings)
+    keys = with_resources(experiment.trials[0], machine, 1).config
+    return SUConfig().update_from_dict(keys).environment("pong")
 
 
-def stock_dqn(runners, envs, threads):
-    """The Nature network with uniform replay, and none of RLlib's extras that cost time."""
+def preset(name, machine):
+    config = preset_config(name, machine)
+    return Training(config, config.num_cpus_for_main_process)
+
+
+def stock_dqn(runners, envs, threads, like=None):
+    """With uniform replay, and none of RLlib's extras that cost time.
+
+    It has the Nature network, or the torso, batch and ratio of the settings `like`.
+    """
     from ray.rllib.algorithms.dqn import DQNConfig
 
     from su_rllib.experiment.stock_runs import stock_config
 
-    filters = [[32, 8, 4, "valid"], [64, 4, 2, "valid"], [64, 3, 1, "valid"]]
+    on_gpu = like.num_gpus_per_learner if like else int(ON_GPU)
+    like = like or settings_class("SU")(hiddens=[512])
+    filters = [[n, kernel[0], stride[0], "valid"] for n, kernel, stride in like.convolutions]
     keys = EARLY_START | {
-        "model_config": {"conv_filters": filters, "head_fcnet_hiddens": [512]},
+        "env_config": like.env_config,
+        "model_config": {"conv_filters": filters, "head_fcnet_hiddens": list(like.hiddens)},
         "double_q": False,
         "dueling": False,
         "epsilon": 0.1,
+        "n_step": like.n_step,
         "num_env_runners": runners,
         "num_envs_per_env_runner": envs,
-        "num_gpus_per_learner": int(ON_GPU),
+        "num_gpus_per_learner": on_gpu,
         "rollout_fragment_length": 4,
-        "train_batch_size": 32,
-        # DQN counts the idle local runner as a sampler, so this is what gives 8.
-        "training_intensity": 8 * max(1, runners) / (runners + 1),
-        "target_network_update_freq": 10_000,
+        "train_batch_size": like.train_batch_size,
+        # DQN counts the idle local runner as a sampler, so this is what gives our ratio.
+        "training_intensity": like.training_intensity * max(1, runners) / (runners + 1),
+        "target_network_update_freq": like.target_network_update_freq,
         "replay_buffer_config": {"type": "EpisodeReplayBuffer", "capacity": 20_000},
     }
     return Training(DQNConfig().update_from_dict(stock_config("pong", keys)), threads)

@@ -18,6 +18,11 @@ def bare_update(batch, threads):
     task, fragments = record(64, 4)
     trainer = make_trainer(task, 20_000, batch)
     fill(trainer, repeating(fragments), 20_000)
+    return updating(trainer, threads)
+
+
+def updating(trainer, threads):
+    batch = trainer.settings.train_batch_size
     batches = cycle(trainer.replay.draw_ids(trainer.rng, 256, batch).to(trainer.replay.device))
     noise = torch.randn(batch, trainer.method.noise_size, device=trainer.device)
 

@@ -1,6 +1,6 @@
 """The benchmark's results as text."""
 
-HEADER = f"{'':50}{'batch':>6}{'ratio':>7}{'steps/s':>10}  (quartiles over the turns in brackets)"
+HEADER = f"{'':68}{'batch':>6}{'ratio':>7}{'steps/s':>10}  (quartiles over the turns in brackets)"
 
 
 def with_ceiling(ours, runner):
@@ -14,11 +14,34 @@ def with_ceiling(ours, runner):
 
 
 def table(results):
-    runner, growth, many = results["runner"], results["growth"], results["many_runners"]
     lines = [HEADER]
-    for row in results["race"]["stock"]:
-        name = "stock DQN, runners: {runners}, envs each: {envs}, threads: {threads}".format(**row)
-        lines.append(_line(name, row["steps_per_s"], row, "the best" * row["best"]))
+    if "start_up_s" in results:
+        lines += _full_size_lines(results)
+    if "small" in results:
+        lines += _small_lines(results["small"])
+    return "\n".join(lines)
+
+
+def _small_lines(small):
+    lines = []
+    for rival, against in small["rivals"].items():
+        for row in against["layouts"]:
+            remark = f"the best; ours is {_figure(against['times'], '.2f')} × this" * row["best"]
+            lines.append(_layout_line(f"small {rival}", row, remark))
+    other, share = small["without_runners"], _figure(small["share_of_ceiling"], ".0%")
+    return [
+        *lines,
+        _layout_line("su_atari_small", small["ours"], f"`auto`; {share} of its ceiling"),
+        _layout_line("su_atari_small", other, f"`auto` is {_figure(other['times'], '.2f')} × this"),
+        _line("  bare update", small["bare_update_steps_per_s"]),
+        _line("  bare runner", small["bare_runner_steps_per_s"]),
+    ]
+
+
+def _full_size_lines(results):
+    runner, growth, many = results["runner"], results["growth"], results["many_runners"]
+    stock = results["race"]["stock"]
+    lines = [_layout_line("stock DQN", row, "the best" * row["best"]) for row in stock]
     for name, row in results["race"]["ours"].items():
         remark = f"{_figure(row['times_stock_dqn'], '.2f')} × the best stock DQN, "
         remark += f"{row['share_of_ceiling']:.0%} of its tightest ceiling ({row['ceiling']})"
@@ -39,12 +62,17 @@ def table(results):
         + ", ".join(f"{part} {many[part]:.3f} s" for part in ("replay", "posterior", "update")),
         f"The command reports its first steps after {_figure(results['start_up_s'], '.1f')} s",
     ]
-    return "\n".join(lines)
+    return lines
+
+
+def _layout_line(name, row, remark):
+    layout = "runners: {runners}, envs each: {envs}, threads: {threads}".format(**row)
+    return _line(f"{name}, {layout}", row["steps_per_s"], row, remark)
 
 
 def _line(name, rate, trained=None, remark=""):
     training = f"{trained['batch']:>6}{trained['samples_per_step']:>7.1f}" if trained else ""
-    return f"{name:50}{training:13}{rate['median']:>10,.1f}  {remark}".rstrip()
+    return f"{name:68}{training:13}{rate['median']:>10,.1f}  {remark}".rstrip()
 
 
 def _figure(spread, form):

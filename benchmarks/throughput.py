@@ -34,9 +34,9 @@ def hardware():
     }
 
 
-def measure(timing, path, resume):
+def measure(timing, path, resume, only_small):
     """The results so far are written after each measurement."""
-    from benchmarks import end_to_end, parts
+    from benchmarks import end_to_end, parts, small
 
     results = {"hardware": alone(hardware), "timing": timing._asdict()}
     if resume and path.exists():
@@ -45,13 +45,16 @@ def measure(timing, path, resume):
             raise SystemExit(f"{path} is of other hardware or timing; give --json another file")
         results = saved
     threads = 1 if results["hardware"]["gpu"] else results["hardware"]["cpus"]
-    for name, call in {
+    calls = {
         "runner": (parts.runner, timing),
         "race": (end_to_end.race, timing),
         "growth": (parts.growth, threads, timing),
         "many_runners": (parts.many_runners, threads),
         "start_up_s": (end_to_end.start_up, min(5, timing.turns)),
-    }.items():
+    }
+    if only_small or not results["hardware"]["gpu"]:  # it is a race on CPUs
+        calls = ({} if only_small else calls) | {"small": (small.small_race, timing)}
+    for name, call in calls.items():
         if name not in results:
             results[name] = alone(*call)
         if name == "race":
@@ -76,8 +79,10 @@ if __name__ == "__main__":
     parser.add_argument("--turns", type=positive(int), default=9, help="turns for each algorithm")
     parser.add_argument("--seconds", type=positive(float), default=3, help="length of a turn")
     parser.add_argument("--resume", action="store_true", help="keep what the JSON file has already")
+    parser.add_argument("--only-small", action="store_true", help="only the rows of su_atari_small")
     arguments = parser.parse_args()
     arguments.json.parent.mkdir(parents=True, exist_ok=True)
     prepare_environment(RayOptions())
-    results = measure(Timing(arguments.turns, arguments.seconds), arguments.json, arguments.resume)
+    timing = Timing(arguments.turns, arguments.seconds)
+    results = measure(timing, arguments.json, arguments.resume, arguments.only_small)
     print(results["hardware"], table(results), sep="\n")

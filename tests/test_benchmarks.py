@@ -1,8 +1,11 @@
 import pytest
 
 from benchmarks import turns
+from benchmarks.atari import keep_points
 from benchmarks.table import with_ceiling
 from benchmarks.turns import Contestant, Timing, spread, take_turns
+from su_rllib.analysis.results import find_trials
+from tests.support import ROOT
 
 
 def test_turns_keep_a_ratio_true_on_a_machine_that_slows_down(monkeypatch):
@@ -30,3 +33,12 @@ def test_a_preset_is_held_against_its_tightest_ceiling(runners, ceiling, share):
     ours = {"steps_per_s": 300, "bare_update_steps_per_s": 600, "share_of_update": 0.5}
     row = with_ceiling({key: spread([v]) for key, v in ours.items()} | {"runners": runners}, runner)
     assert (row["ceiling"], row["share_of_ceiling"]) == (ceiling, pytest.approx(share))
+
+
+def test_kept_points_draw_the_same_curve_as_the_whole_trial(tmp_path):
+    (whole,) = find_trials([ROOT / "tests/fixtures/format_2"])
+    keep_points(whole.folder, tmp_path, {})
+    (kept,) = find_trials([tmp_path])
+    assert kept.record["config"] == whole.record["config"]
+    for axis in ("frames", "seconds", "scores"):
+        assert getattr(kept, axis) == pytest.approx(getattr(whole, axis), abs=0.005)
