@@ -61,7 +61,7 @@ class TrainingSettings(Settings):
     def _rate_or_schedule(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
         """A union's errors would speak of both its forms, so each is checked alone first."""
         if not isinstance(value, list | tuple):
-            return validate(_RATE.validate_python(value) if value is not True else value)
+            return validate(value if isinstance(value, bool) else _RATE.validate_python(value))
         if len(value) < 2 or not all(isinstance(p, list | tuple) and len(p) == 2 for p in value):
             raise ValueError("as a schedule should have two or more [step, rate] pairs")
         steps, rates = zip(*(schedule := validate(_SCHEDULE.validate_python(value))), strict=True)

@@ -149,9 +149,8 @@ class Trainer:
             return
         for first in range(0, updates, UPDATES_PER_DRAW):
             if isinstance(settings.lr, tuple):
-                self.update.set_rate(
-                    settings.rate_at(counters.steps - steps * (1 - first / updates))
-                )
+                step = counters.steps - steps * (1 - first / updates)
+                self.update.set_rate(settings.rate_at(step))
             shape = (min(UPDATES_PER_DRAW, updates - first), settings.train_batch_size)
             ids = to_device(self.replay.draw_ids(self.rng, *shape), self.replay.device)
             noise = to_device(

@@ -16,7 +16,7 @@ class Scaler(nn.Module):
         self.in_bytes = task.dtype == "uint8"
 
     def forward(self, observations: Tensor) -> Tensor:
-        numbers = observations.to(torch.get_default_dtype())
+        numbers = observations.to(torch.get_default_dtype(), copy=self.in_bytes)
         return numbers.mul_(1 / 255) if self.in_bytes else numbers
 
 

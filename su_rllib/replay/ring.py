@@ -97,7 +97,7 @@ class Replay:
 
         first, envs = self.added, fragment.ends.shape[1]
         if tail:  # before the rows below, which may take the place of the tail's
-            self._link(tail, first + envs)
+            self._link(tail, onward=first + envs - tail.next_id)
         onward = np.where(fragment.ends, 0, envs)
         onward[-1] = 0
         made = {"frame_ids": run_ids[fragment.frame_ids], "onward": onward}
@@ -164,11 +164,10 @@ class Replay:
         frames = self.frames.index_select(0, slots.flatten())  # far faster than `frames[slots]`
         return frames.view(*slots.shape, *self.task.frame_shape)
 
-    def _link(self, tail: Tail, end_of_next_row: int) -> None:
+    def _link(self, tail: Tail, onward: int) -> None:
         """Join a stream's last steps, where they are still held, to those that follow them."""
         rows = tail.unfinished_ids[tail.unfinished_ids >= self.oldest] % self.capacity
-        rows_here = torch.from_numpy(rows).to(self.device)
-        self.columns["onward"].index_fill_(0, rows_here, end_of_next_row - tail.next_id)
+        self.columns["onward"].index_fill_(0, torch.from_numpy(rows).to(self.device), onward)
 
     def _stored_opening(self, fragment: Fragment, tail: Tail | None) -> np.ndarray:
         """The ids of the fragment's opening frames if the ring has them already, else none.
