@@ -75,6 +75,7 @@ def wandb_history(folder):
     return sessions
 
 
+@pytest.mark.slow
 def test_resume_starts_then_extends_then_does_nothing(tmp_path, train):
     path = experiment_file(tmp_path, checkpoint_config=EVERY_ITERATION, wandb={"project": "p"})
     secret = {"env": os.environ | {"WANDB_API_KEY": "k" * 40}}

@@ -146,6 +146,7 @@ def test_one_seed_gives_the_same_weights_twice(runners):
     assert len({tuple(start) for start in starts}) == len(starts)
 
 
+@pytest.mark.slow
 def test_a_runner_goes_on_before_a_slower_one_has_answered(tmp_path):
     went_on = tmp_path / "went on"
 
@@ -206,6 +207,7 @@ def test_every_algorithm_restores_from_its_own_checkpoint(run, tmp_path):
     restored.stop()
 
 
+@pytest.mark.slow
 def test_a_gpu_clusters_checkpoint_restores_whole_in_a_new_process(tmp_path):
     with built() as algorithm:
         algorithm.train()
@@ -266,6 +268,7 @@ def test_a_small_network_on_a_small_screen_plays_remotely_and_is_restored(tmp_pa
     assert Scoring(load_agent(tmp_path), ScoringOptions(episodes=1)).play().returns[0] <= -19
 
 
+@pytest.mark.slow
 def test_the_search_from_python_in_the_docs(tmp_path, monkeypatch):
     code = (ROOT / "docs/search.md").read_text().split("```python")[1].split("```")[0]
     monkeypatch.chdir(tmp_path)
