@@ -14,12 +14,15 @@ from su_rllib.replay.ring import replay_bytes
 GPU_WORKING_BYTES = 2 * 2**30  # left for networks, activations and CUDA itself
 
 
-def prepare_for_device(method: Method, device: torch.device) -> Method:
+def prepare_for_device(method: Method, device: torch.device, cpu_bfloat16: bool = False) -> Method:
     if device.type == "cuda":
         torch.backends.cudnn.benchmark = True
         torch.set_float32_matmul_precision("high")
-        for torso in _image_torsos(method):
-            torso.use_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
+        in_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        in_bfloat16 = cpu_bfloat16 and cpu_has_bfloat16()
+    for torso in _image_torsos(method):
+        torso.use_bfloat16 = in_bfloat16
     return method.to(device)
 
 
@@ -33,8 +36,13 @@ def flushing_denormals() -> Iterator[None]:
         torch.set_flush_denormal(False)
 
 
+def cpu_has_bfloat16() -> bool:
+    """A CPU without instructions for it is several times slower in bfloat16 than in float32."""
+    return has_amx() or bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 def has_amx() -> bool:
-    """Without these matrix units, a CPU is several times slower in bfloat16 than in float32."""
+    """A runner's small batches need these matrix units to gain from bfloat16."""
     return bool(torch.cpu.get_capabilities().get("amx_bf16"))
 
 

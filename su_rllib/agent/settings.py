@@ -52,6 +52,8 @@ class TrainingSettings(Settings):
     """Steps between copies to the target network. 0: no target network."""
     num_steps_sampled_before_learning_starts: NonNegativeInt = 50_000
     """The warm-up: steps played uniformly at random before any learning."""
+    cpu_bfloat16: bool = False
+    """Train an image torso in bfloat16 on a CPU that has instructions for it, as a GPU does."""
     replay_buffer_config: ReplaySettings = ReplaySettings()
     clip_rewards: Annotated[bool | None, FIXED] = None
     """Learn from each reward's sign. Null: on Atari only. Scores are never clipped."""

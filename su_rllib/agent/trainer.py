@@ -51,7 +51,7 @@ class Trainer:
         gpu_share: float = 1.0,
     ):
         self.device = torch.device(device)
-        self.method = prepare_for_device(method, self.device)
+        self.method = prepare_for_device(method, self.device, settings.cpu_bfloat16)
         self.settings = settings
         self.rng = rng
         self.target = method

@@ -18,7 +18,7 @@ from su_rllib.rllib.machine import AUTO, Machine, resolve_auto
 REPLAY_MEMORY_SHARE = 0.9
 MOST_TRIALS_PER_GPU = 4
 CPUS_PER_GPU_TRIAL = 4  # a learner, and enough runners to keep its share of the GPU busy
-EMULATOR_MULTIPLY_ADDS = 10_000_000  # a core trains about this many in an Atari step's time
+EMULATOR_MULTIPLY_ADDS = 13_000_000  # a core trains about this many in an Atari step's time
 PASSES_PER_SAMPLE = 4  # the target's, the online network's, and twice that backwards
 
 

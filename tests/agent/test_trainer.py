@@ -174,6 +174,26 @@ def test_one_process_can_compile_many_different_agents():
         torch.testing.assert_close(loss, update.sampled_loss(*inputs))
 
 
+@pytest.mark.parametrize(
+    ("asked", "instructions", "rounded"),
+    [
+        (True, "avx512_bf16", True),
+        (True, "amx_bf16", True),
+        (True, "avx2", False),
+        (False, "amx_bf16", False),
+    ],
+)
+def test_a_cpu_trains_in_bfloat16_only_if_asked_and_able(asked, instructions, rounded, monkeypatch):
+    plain = Loop(**PIXELS).run(2).trainer.take_metrics()["total_loss"]
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {instructions: True})
+    trainer = Loop(**PIXELS, cpu_bfloat16=asked).run(2).trainer
+    loss = trainer.take_metrics()["total_loss"]
+    assert (loss != plain) == rounded
+    assert loss == pytest.approx(plain, rel=0.2)
+    assert trainer.target.network.torso.use_bfloat16 == rounded
+    assert {weight.dtype for weight in trainer.method.parameters()} == {torch.float32}
+
+
 @pytest.mark.slow
 def test_the_compiled_bfloat16_loss_gives_the_plain_gradients():
     """The GPU's compiler and precision, on the CPU."""
