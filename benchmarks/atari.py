@@ -21,38 +21,40 @@ from su_rllib.analysis.results import parse_results
 DOCS = Path(__file__).parents[1] / "docs"
 CURVES = DOCS / "curves"
 POINT_KEYS = (STEPS, "time_total_s", RETURN_MEAN, "env_runners/policy_lag_updates")
+SU, DQN = "su_atari_small", "double_dqn_atari_small"
 SEEDS = (1, 2, 3)
+ENVS_PER_RUNNER = 16
 
 
 class Run(NamedTuple):
-    figure: str  # runs of one game that share this are drawn together
     example: str
     game: str
     seed: int
-    stop: dict
-    config: dict = {}  # noqa: RUF012  (never changed)
+    minutes: int
+    round_steps: int | None = None
 
     @property
     def name(self):
-        changes = [f"{key}={value}" for key, value in self.config.items()]
-        return "-".join([self.example, self.game, *changes, str(self.seed)])
+        rounds = f"-rounds_{self.round_steps}" if self.round_steps else ""
+        return f"{self.example}{rounds}-{self.game}-{self.seed}"
+
+    def flags(self):
+        stop = json.dumps({"time_total_s": 60 * self.minutes})
+        keys = {"seed": self.seed}
+        if self.round_steps:
+            length = self.round_steps // ENVS_PER_RUNNER
+            keys |= {"num_env_runners": 1, "rollout_fragment_length": length}
+        return ["--env", self.game, "--stop", stop, "--config", json.dumps(keys)]
 
 
-def minutes(count):
-    return {"time_total_s": 60 * count}
-
-
-RUNS = [
-    *(
-        Run("atari", "su_atari_small", game, seed, minutes(10))
-        for game in ("pong", "freeway")
-        for seed in SEEDS
-    ),
-    *(
-        Run("atari", "su_atari_small", game, 1, minutes(20))
-        for game in ("breakout", "boxing", "seaquest")
-    ),
+COMPARED = [
+    *(Run(example, "pong", seed, 6) for example in (SU, DQN) for seed in SEEDS),
+    *(Run(example, "freeway", seed, 4) for example in (SU, DQN) for seed in SEEDS),
+    *(Run(SU, game, 1, 20) for game in ("breakout", "boxing", "seaquest")),
 ]
+LAGGING = [Run(SU, "pong", seed, 6, round_steps=4096) for seed in SEEDS]
+RUNS = COMPARED + LAGGING
+FIGURES = {"atari": COMPARED, "lag": [run for run in RUNS if run[:2] == (SU, "pong")]}
 
 
 def rllib(*arguments):
@@ -61,9 +63,8 @@ def rllib(*arguments):
 
 def train(run, out):
     """Returns the trial's folder."""
-    storage, config = out / run.name, run.config | {"seed": run.seed}
-    flags = ["--env", run.game, "--stop", json.dumps(run.stop), "--config", json.dumps(config)]
-    rllib("example", "run", run.example, *flags, "--storage-path", storage, "--resume")
+    storage = out / run.name
+    rllib("example", "run", run.example, *run.flags(), "--storage-path", storage, "--resume")
     (record,) = storage.rglob(RECORD)
     return record.parent
 
@@ -79,10 +80,12 @@ def keep_points(trial, kept, machine):
     (kept / RECORD).write_text(json.dumps(record, indent=1) + "\n")
 
 
-def draw(figure, out):
-    rllib("report", CURVES / figure, "--out", report := out / f"report-{figure}")
-    for picture in report.glob("curves-*.png"):
-        shutil.copy(picture, DOCS / "images" / picture.name.replace("curves", figure))
+def draw(out):
+    for name, runs in FIGURES.items():
+        if kept := [CURVES / run.name for run in runs if (CURVES / run.name).exists()]:
+            rllib("report", *kept, "--out", report := out / f"report-{name}")
+            for picture in report.glob("curves-*.png"):
+                shutil.copy(picture, DOCS / "images" / picture.name.replace("curves", name))
 
 
 if __name__ == "__main__":
@@ -96,7 +99,6 @@ if __name__ == "__main__":
     if not chosen:
         parser.error(f"no run has such a name; there are {', '.join(run.name for run in RUNS)}")
     for run in chosen:
-        if not ((kept := CURVES / run.figure / run.name) / RECORD).exists():
+        if not ((kept := CURVES / run.name) / RECORD).exists():
             keep_points(train(run, arguments.out), kept, hardware())
-    for figure in {run.figure for run in chosen}:
-        draw(figure, arguments.out)
+    draw(arguments.out)

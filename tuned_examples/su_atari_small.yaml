@@ -3,29 +3,30 @@ su_atari_small:
   run: SU
   env: ALE/Pong-v5
   stop:
-    time_total_s: 600
+    timesteps_total: 600_000  # 2.4M frames
   config:
     env_config:
       screen_size: 42
     normalize_observations: true
-    conv_filters: [[16, 3, 3], [32, 4, 2], [32, 3, 1]]
+    conv_filters: [[32, 3, 3], [32, 4, 2], [32, 3, 1]]
     hiddens: [256]
     layer_norm: true
+    cpu_bfloat16: true
 
     feature_dim: 32
     prior_variance: 1.0  # θ
     noise_variance: 1.0e-3  # β
     covariance_decay: 0.99999  # ζ
 
-    gamma: 0.99
-    n_step: 3
-    lr: 5.0e-4
+    gamma: 0.98
+    n_step: 5
+    lr: [[0, 1.0e-3], [120_000, 1.0e-3], [400_000, 2.0e-4]]
     grad_clip: 10
-    train_batch_size: 64
+    train_batch_size: 128
     training_intensity: 4  # samples trained for each step played
-    target_network_update_freq: 1_000
+    target_network_update_freq: 2_000
     replay_buffer_config:
-      capacity: 100_000
+      capacity: 50_000
     num_steps_sampled_before_learning_starts: 5_000
 
     num_gpus_per_learner: auto
