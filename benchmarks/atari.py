@@ -48,11 +48,11 @@ class Run(NamedTuple):
 
 
 COMPARED = [
-    *(Run(example, "pong", seed, 6) for example in (SU, DQN) for seed in SEEDS),
-    *(Run(example, "freeway", seed, 4) for example in (SU, DQN) for seed in SEEDS),
+    *(Run(example, "pong", seed, 10) for example in (SU, DQN) for seed in SEEDS),
+    *(Run(example, "freeway", seed, 5) for example in (SU, DQN) for seed in SEEDS),
     *(Run(SU, game, 1, 20) for game in ("breakout", "boxing", "seaquest")),
 ]
-LAGGING = [Run(SU, "pong", seed, 6, round_steps=4096) for seed in SEEDS]
+LAGGING = [Run(SU, "pong", seed, 10, round_steps=4096) for seed in SEEDS]
 RUNS = COMPARED + LAGGING
 FIGURES = {"atari": COMPARED, "lag": [run for run in RUNS if run[:2] == (SU, "pong")]}
 
