@@ -3,7 +3,8 @@
     python -m benchmarks.atari OUT [NAME...]
 
 Runs go one at a time, since their curves are against the clock: leave the machine idle. A run whose
-points are in docs/curves is passed over, so delete its folder there to redo it.
+points are in docs/curves is passed over, so delete its folder there to redo it. A run that has not
+reached its game's aim when its time is up gets as long again.
 """
 
 import argparse
@@ -15,11 +16,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.throughput import hardware
+from docs.atari_tables import AIMS, CURVES
 from su_rllib.analysis.keys import RECORD, RETURN_MEAN, STEPS
-from su_rllib.analysis.results import parse_results
+from su_rllib.analysis.results import find_trials, parse_results
 
-DOCS = Path(__file__).parents[1] / "docs"
-CURVES = DOCS / "curves"
+IMAGES = CURVES.with_name("images")
 POINT_KEYS = (STEPS, "time_total_s", RETURN_MEAN, "env_runners/policy_lag_updates")
 SU, DQN = "su_atari_small", "double_dqn_atari_small"
 SEEDS = (1, 2, 3)
@@ -62,11 +63,17 @@ def rllib(*arguments):
 
 
 def train(run, out):
-    """Returns the trial's folder."""
     storage = out / run.name
     rllib("example", "run", run.example, *run.flags(), "--storage-path", storage, "--resume")
-    (record,) = storage.rglob(RECORD)
-    return record.parent
+    (trial,) = find_trials([storage])
+    return trial
+
+
+def train_to_aim(run, out):
+    trial = train(run, out)
+    if run.game in AIMS and not (trial.scores >= AIMS[run.game]).any():
+        trial = train(run._replace(minutes=2 * run.minutes), out)
+    return trial
 
 
 def keep_points(trial, kept, machine):
@@ -80,12 +87,21 @@ def keep_points(trial, kept, machine):
     (kept / RECORD).write_text(json.dumps(record, indent=1) + "\n")
 
 
+def without_extra_time(run, out):
+    """A copy of the run's points that ends with the other seeds', so that their mean is fair."""
+    copy = shutil.copytree(CURVES / run.name, out / "drawn" / run.name, dirs_exist_ok=True)
+    lines = (copy / "result.json").read_text().splitlines(keepends=True)
+    in_time = [line for line in lines if json.loads(line)["time_total_s"] <= 60 * run.minutes]
+    (copy / "result.json").write_text("".join(in_time))
+    return copy
+
+
 def draw(out):
     for name, runs in FIGURES.items():
-        if kept := [CURVES / run.name for run in runs if (CURVES / run.name).exists()]:
+        if kept := [without_extra_time(run, out) for run in runs if (CURVES / run.name).exists()]:
             rllib("report", *kept, "--out", report := out / f"report-{name}")
             for picture in report.glob("curves-*.png"):
-                shutil.copy(picture, DOCS / "images" / picture.name.replace("curves", name))
+                shutil.copy(picture, IMAGES / picture.name.replace("curves", name))
 
 
 if __name__ == "__main__":
@@ -100,5 +116,5 @@ if __name__ == "__main__":
         parser.error(f"no run has such a name; there are {', '.join(run.name for run in RUNS)}")
     for run in chosen:
         if not ((kept := CURVES / run.name) / RECORD).exists():
-            keep_points(train(run, arguments.out), kept, hardware())
+            keep_points(train_to_aim(run, arguments.out).folder, kept, hardware())
     draw(arguments.out)

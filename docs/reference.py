@@ -4,12 +4,10 @@ import json
 import re
 from pathlib import Path
 
-import numpy as np
 import typer.main
 from pydantic import BaseModel
 
-from su_rllib.analysis.results import find_trials
-from su_rllib.analysis.wording import millions
+from docs import atari_tables
 from su_rllib.cli.app import app
 from su_rllib.core.settings import FIXED
 from su_rllib.envs.atari import AtariProtocol
@@ -22,7 +20,6 @@ from su_rllib.rllib.settings import RunSettings
 
 DOCS = Path(__file__).parent
 BLOCK = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
-ATARI_AIMS = {"pong": 15, "freeway": 24}
 
 
 def table(header, rows):
@@ -76,32 +73,21 @@ def always_so():
     return table(("Key", "Accepted", "Because"), rows)
 
 
-def atari_runs():
-    """From the points in docs/curves."""
-    rows = []
-    for trial in find_trials([DOCS / "curves"]):
-        game, minutes = trial.record["env"], trial.seconds / 60
-        reached = ""
-        if aim := ATARI_AIMS.get(game):
-            there = np.flatnonzero(trial.scores >= aim)[:1]
-            places = [f"{minutes[n]:.1f} min, {millions(trial.frames[n])} frames" for n in there]
-            reached = f"{aim}: {places[0] if places else 'never'}"
-        length = f"{minutes[-1]:.0f} min, {millions(trial.frames[-1])} frames"
-        method = f"`{trial.record['experiment']}`"
-        rows.append((game, method, str(trial.seed), reached, length, f"{trial.scores[-1]:,.1f}"))
-    return table(("Game", "Example", "Seed", "Aim, first reached", "Run", "Final score"), rows)
-
-
 def block(name):
     if name.startswith("rllib "):
         return flags(name.removeprefix("rllib "))
     if name in METHODS:
         return settings(METHODS[name].settings_class, known=MethodSettings)
+    if name.startswith("runs of "):
+        return table(*atari_tables.runs_of(*name.removeprefix("runs of ").split(", ")))
+    if name == "lagging runs":
+        return table(*atari_tables.lagging_runs())
     if name == "shared":
         return settings(RunSettings) + settings(MethodSettings).split("\n", 2)[2]
     models = {"experiment": ExperimentSettings, "Atari": AtariProtocol}
-    others = {"old": old_names, "fixed": always_so, "Atari runs": atari_runs}
-    return settings(models[name]) if name in models else others[name]()
+    return (
+        settings(models[name]) if name in models else {"old": old_names, "fixed": always_so}[name]()
+    )
 
 
 def refreshed(text):
