@@ -87,18 +87,9 @@ def keep_points(trial, kept, machine):
     (kept / RECORD).write_text(json.dumps(record, indent=1) + "\n")
 
 
-def without_extra_time(run, out):
-    """A copy of the run's points that ends with the other seeds', so that their mean is fair."""
-    copy = shutil.copytree(CURVES / run.name, out / "drawn" / run.name, dirs_exist_ok=True)
-    lines = (copy / "result.json").read_text().splitlines(keepends=True)
-    in_time = [line for line in lines if json.loads(line)["time_total_s"] <= 60 * run.minutes]
-    (copy / "result.json").write_text("".join(in_time))
-    return copy
-
-
 def draw(out):
     for name, runs in FIGURES.items():
-        if kept := [without_extra_time(run, out) for run in runs if (CURVES / run.name).exists()]:
+        if kept := [CURVES / run.name for run in runs if (CURVES / run.name).exists()]:
             rllib("report", *kept, "--out", report := out / f"report-{name}")
             for picture in report.glob("curves-*.png"):
                 shutil.copy(picture, IMAGES / picture.name.replace("curves", name))

@@ -71,11 +71,10 @@ def _published(axes: Axes, game: str, our_frames: float) -> None:
 
 
 def _band(axes: Axes, seeds: list[Curve], number: int, label: str | None) -> None:
-    """The mean and the range of the seeds that have reached each point."""
+    """The seeds' mean and range, only where all have a score: it would jump as one dropped out."""
     curves = [(x[np.isfinite(y)], y[np.isfinite(y)]) for x, y in seeds]
-    ends = [x[end] for x, _ in curves for end in (0, -1)]
-    grid = np.union1d(np.linspace(min(ends), max(ends), CURVE_POINTS), ends)
-    values = np.ma.masked_invalid([np.interp(grid, x, y, np.nan, np.nan) for x, y in curves])
+    grid = np.linspace(max(x[0] for x, _ in curves), min(x[-1] for x, _ in curves), CURVE_POINTS)
+    values = np.array([np.interp(grid, x, y, np.nan, np.nan) for x, y in curves])
     style = _style(number)
     axes.plot(grid, values.mean(0), label=label, marker="o", markevery=[-1], markersize=3, **style)
     axes.fill_between(grid, values.min(0), values.max(0), color=style["color"], alpha=0.2, lw=0)

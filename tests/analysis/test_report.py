@@ -185,3 +185,11 @@ def test_curves_are_in_minutes_beside_the_published_points_that_are_near(tmp_pat
     dqn, rainbow = learning_curves("freeway", entries).axes[0].containers
     assert "Dopamine" in dqn.get_label()
     assert rainbow[0].get_xydata().tolist() == [[1e6, 0.3], [2e6, 8.2], [4e6, 27.5], [5e6, 30.3]]
+
+
+def test_a_curve_ends_with_its_shortest_seed(tmp_path):
+    write_trial(tmp_path / "a", record_of("pong", 9, seed=1), [(100, 0), (200, 10)])
+    write_trial(tmp_path / "b", record_of("pong", 9, seed=2), [(50, 0), (150, 10), (450, 40)])
+    for axes in learning_curves("pong", our_entries(find_trials([tmp_path]), "training")).axes:
+        scores = axes.lines[0].get_ydata()
+        assert (scores[0], scores[-1]) == pytest.approx((2.5, 12.5))
