@@ -4,7 +4,8 @@
 
 Runs go one at a time, since their curves are against the clock: leave the machine idle. A run whose
 points are in docs/curves is passed over, so delete its folder there to redo it. A run that has not
-reached its game's aim when its time is up gets as long again.
+reached its game's aim when its time is up gets as long again. The runs with long rounds are compared
+by frames alone, and stop at a count of steps.
 """
 
 import argparse
@@ -25,13 +26,14 @@ POINT_KEYS = (STEPS, "time_total_s", RETURN_MEAN, "env_runners/policy_lag_update
 SU, DQN = "su_atari_small", "double_dqn_atari_small"
 SEEDS = (1, 2, 3)
 ENVS_PER_RUNNER = 16
+UNTIMED_STEPS = 500_000
 
 
 class Run(NamedTuple):
     example: str
     game: str
     seed: int
-    minutes: int
+    minutes: int | None = None
     round_steps: int | None = None
 
     @property
@@ -40,12 +42,12 @@ class Run(NamedTuple):
         return f"{self.example}{rounds}-{self.game}-{self.seed}"
 
     def flags(self):
-        stop = json.dumps({"time_total_s": 60 * self.minutes})
+        stop = {"time_total_s": 60 * self.minutes} if self.minutes else {STEPS: UNTIMED_STEPS}
         keys = {"seed": self.seed}
         if self.round_steps:
             length = self.round_steps // ENVS_PER_RUNNER
             keys |= {"num_env_runners": 1, "rollout_fragment_length": length}
-        return ["--env", self.game, "--stop", stop, "--config", json.dumps(keys)]
+        return ["--env", self.game, "--stop", json.dumps(stop), "--config", json.dumps(keys)]
 
 
 COMPARED = [
@@ -53,9 +55,8 @@ COMPARED = [
     *(Run(example, "freeway", seed, 5) for example in (SU, DQN) for seed in SEEDS),
     *(Run(SU, game, 1, 20) for game in ("breakout", "boxing", "seaquest")),
 ]
-LAGGING = [Run(SU, "pong", seed, 10, round_steps=4096) for seed in SEEDS]
+LAGGING = [Run(SU, "pong", seed, round_steps=4096) for seed in SEEDS]
 RUNS = COMPARED + LAGGING
-FIGURES = {"atari": COMPARED, "lag": [run for run in RUNS if run[:2] == (SU, "pong")]}
 
 
 def rllib(*arguments):
@@ -71,7 +72,7 @@ def train(run, out):
 
 def train_to_aim(run, out):
     trial = train(run, out)
-    if run.game in AIMS and not (trial.scores >= AIMS[run.game]).any():
+    if run.minutes and run.game in AIMS and not (trial.scores >= AIMS[run.game]).any():
         trial = train(run._replace(minutes=2 * run.minutes), out)
     return trial
 
@@ -88,11 +89,10 @@ def keep_points(trial, kept, machine):
 
 
 def draw(out):
-    for name, runs in FIGURES.items():
-        if kept := [CURVES / run.name for run in runs if (CURVES / run.name).exists()]:
-            rllib("report", *kept, "--out", report := out / f"report-{name}")
-            for picture in report.glob("curves-*.png"):
-                shutil.copy(picture, IMAGES / picture.name.replace("curves", name))
+    kept = [CURVES / run.name for run in COMPARED if (CURVES / run.name).exists()]
+    rllib("report", *kept, "--out", report := out / "report")
+    for picture in report.glob("curves-*.png"):
+        shutil.copy(picture, IMAGES / picture.name.replace("curves", "atari"))
 
 
 if __name__ == "__main__":
