@@ -195,10 +195,12 @@ def test_a_cpu_trains_in_bfloat16_only_if_asked_and_able(asked, instructions, ro
 
 
 @pytest.mark.slow
-def test_the_compiled_bfloat16_loss_gives_the_plain_gradients():
+def test_the_compiled_bfloat16_loss_gives_the_plain_gradients(monkeypatch):
     """The GPU's compiler and precision, on the CPU."""
     program("g++")
     torch.compiler.reset()
+    # Rounding flips the ReLUs that are near their kink, which would swamp any fault of precision.
+    monkeypatch.setattr(torch.nn, "ReLU", torch.nn.SiLU)
     loop = Loop(**PIXELS, training_intensity=1e-3).run(2)
     update, inputs = loop.trainer.update, (torch.arange(32), torch.zeros(32, 16))
 
@@ -208,7 +210,7 @@ def test_the_compiled_bfloat16_loss_gives_the_plain_gradients():
 
     plain = gradient(update.sampled_loss)
     loop.in_bfloat16(True)
-    assert 0 < (gradient(compiled(update.sampled_loss)) - plain).norm() < 0.1 * plain.norm()
+    assert 0 < (gradient(compiled(update.sampled_loss)) - plain).norm() < 0.03 * plain.norm()
 
 
 @pytest.mark.gpu
