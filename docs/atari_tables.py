@@ -9,14 +9,25 @@ from su_rllib.analysis.wording import millions
 
 CURVES = Path(__file__).parent / "curves"
 AIMS = {"pong": 15, "freeway": 24}
-RUN_COLUMNS = ("Seed", "First at the aim", "Frames in all", "Final score")
+MARKS = (500_000, 1_000_000, 1_500_000, 2_000_000)  # frames
 
 
 def runs_of(*games):
     trials = [t for t in find_trials([CURVES]) if t.record["env"] in games and not _long_rounds(t)]
     trials.sort(key=lambda t: (games.index(t.record["env"]), t.record["run"] != "SU", t.seed))
-    rows = [(t.record["env"].title(), t.record["run"], *_cells(t)) for t in trials]
-    return ("Game", "Method", *RUN_COLUMNS), rows
+    columns = {
+        "Game": lambda t: t.record["env"].title(),
+        "Method": lambda t: t.record["run"],
+        "Seed": lambda t: str(t.seed),
+        "First at the aim": _first_at_aim,
+        "Minutes": lambda t: f"{t.seconds[-1] / 60:.0f}",
+        "Frames": lambda t: millions(t.frames[-1]),
+        "Best score": lambda t: f"{np.nanmax(t.scores):.1f}",
+        "Final score": lambda t: f"{t.scores[-1]:.1f}",
+    }
+    if not AIMS.keys() >= set(games):
+        del columns["First at the aim"]
+    return tuple(columns), [[cell(t) for cell in columns.values()] for t in trials]
 
 
 def lagging_runs():
@@ -24,18 +35,18 @@ def lagging_runs():
         t for t in find_trials([CURVES]) if (t.record["run"], t.record["env"]) == ("SU", "pong")
     ]
     trials.sort(key=lambda t: (_long_rounds(t), t.seed))
-    rows = [(f"{_lag(t):.0f}", *_cells(t)) for t in trials]
-    return ("Lag in updates", *RUN_COLUMNS), rows
+    rows = [
+        (f"{_lag(t):.0f}", str(t.seed), *(f"{s:.1f}" for s in np.interp(MARKS, t.frames, t.scores)))
+        for t in trials
+    ]
+    return ("Lag in updates", "Seed", *(f"{millions(mark)} frames" for mark in MARKS)), rows
 
 
-def _cells(trial):
+def _first_at_aim(trial):
     reached = np.flatnonzero(trial.scores >= AIMS[trial.record["env"]])
-    when = "never"
-    if len(reached):
-        when = (
-            f"{trial.seconds[reached[0]] / 60:.1f} min, {millions(trial.frames[reached[0]])} frames"
-        )
-    return str(trial.seed), when, millions(trial.frames[-1]), f"{trial.scores[-1]:.1f}"
+    if not len(reached):
+        return "never"
+    return f"{trial.seconds[reached[0]] / 60:.1f} min, {millions(trial.frames[reached[0]])} frames"
 
 
 def _long_rounds(trial):
