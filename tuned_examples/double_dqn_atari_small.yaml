@@ -19,7 +19,7 @@ double_dqn_atari_small:
 
     gamma: 0.98
     n_step: 5
-    lr: [[0, 5.0e-4], [120_000, 5.0e-4], [400_000, 1.0e-4]]
+    lr: [[0, 2.5e-4], [120_000, 2.5e-4], [400_000, 5.0e-5]]
     grad_clip: 10
     train_batch_size: 128
     training_intensity: 4  # samples trained for each step played
