@@ -1,5 +1,6 @@
 """Whole algorithms on Pong, timed once they are training."""
 
+import math
 import subprocess
 import sys
 import tempfile
@@ -99,7 +100,7 @@ def stock_dqn(runners, envs, threads, like=None):
         "num_env_runners": runners,
         "num_envs_per_env_runner": envs,
         "num_gpus_per_learner": on_gpu,
-        "rollout_fragment_length": 4,
+        "rollout_fragment_length": 4 * math.ceil(like.n_step / 4),  # DQN needs a whole span in one
         "train_batch_size": like.train_batch_size,
         # DQN counts the idle local runner as a sampler, so this is what gives our ratio.
         "training_intensity": like.training_intensity * max(1, runners) / (runners + 1),

@@ -1,3 +1,6 @@
+import json
+import sys
+
 import pytest
 
 from benchmarks import turns
@@ -5,7 +8,7 @@ from benchmarks.atari import keep_points
 from benchmarks.table import with_ceiling
 from benchmarks.turns import Contestant, Timing, spread, take_turns
 from su_rllib.analysis.results import find_trials
-from tests.support import ROOT
+from tests.support import ROOT, Command
 
 
 def test_turns_keep_a_ratio_true_on_a_machine_that_slows_down(monkeypatch):
@@ -42,3 +45,16 @@ def test_kept_points_draw_the_same_curve_as_the_whole_trial(tmp_path):
     assert kept.record["config"] == whole.record["config"]
     for axis in ("frames", "seconds", "scores"):
         assert getattr(kept, axis) == pytest.approx(getattr(whole, axis), abs=0.005)
+
+
+@pytest.mark.slow
+def test_the_small_race_trains_every_contestant_at_one_batch_and_ratio(tmp_path):
+    flags = ("--only-small", "--turns", 1, "--seconds", 1, "--json", kept := tmp_path / "race.json")
+    benchmark = (sys.executable, "-m", "benchmarks.throughput")
+    Command(*flags, program=benchmark, log=tmp_path / "log").finish()
+    race = json.loads(kept.read_bytes())["small"]
+    rivals = [row for rival in race["rivals"].values() for row in rival["layouts"]]
+    assert rivals
+    for row in (race["without_runners"], *rivals):
+        assert row["batch"] == race["ours"]["batch"]
+        assert row["samples_per_step"] == pytest.approx(race["ours"]["samples_per_step"], rel=0.1)
