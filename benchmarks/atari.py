@@ -4,8 +4,8 @@
 
 Runs go one at a time, since their curves are against the clock: leave the machine idle. A run whose
 points are in docs/curves is passed over, so delete its folder there to redo it. A run that has not
-reached its game's aim when its time is up gets as long again. The runs with long rounds are compared
-by frames alone, and stop at a count of steps.
+reached its game's aim when its time is up gets as long again. The runs with long rounds are
+compared by frames alone, and stop at a count of steps.
 """
 
 import argparse
