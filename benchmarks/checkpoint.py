@@ -15,7 +15,7 @@ import psutil
 
 from benchmarks.recorded import fill, make_trainer, record, repeating
 from su_rllib.agent.blueprint import Blueprint
-from su_rllib.agent.saving import load_trainer, save_trainer
+from su_rllib.agent.checkpoint.trainer_state import load_trainer, save_trainer
 
 if __name__ == "__main__":
     game = sys.argv[1] if sys.argv[1:] else "seaquest"

@@ -12,11 +12,11 @@ import torch
 from benchmarks.parts import bare_update
 from benchmarks.recorded import ON_GPU
 from benchmarks.turns import Contestant, spread, take_turns
-from su_rllib.experiment.files import examples, read_experiments
-from su_rllib.experiment.findings import Findings
-from su_rllib.experiment.fit import with_resources
-from su_rllib.experiment.plan import plan
-from su_rllib.experiment.ray_session import RayOptions, ray_session
+from su_rllib.experiment.session.ray_session import RayOptions, ray_session
+from su_rllib.experiment.session.sizing import with_resources
+from su_rllib.experiment.spec.check_experiment import plan
+from su_rllib.experiment.spec.files import examples, read_experiments
+from su_rllib.experiment.spec.findings import Findings
 from su_rllib.rllib.settings import settings_class
 
 PRESETS = ("su_atari", "su_atari_fast")
@@ -85,7 +85,7 @@ def stock_dqn(runners, envs, threads, like=None):
     """
     from ray.rllib.algorithms.dqn import DQNConfig
 
-    from su_rllib.experiment.stock_runs import stock_config
+    from su_rllib.experiment.spec.stock_runs import stock_config
 
     on_gpu = like.num_gpus_per_learner if like else int(ON_GPU)
     like = like or settings_class("SU")(hiddens=[512])

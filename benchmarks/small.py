@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.end_to_end import Training, preset_config, stock_dqn
 from benchmarks.parts import updating
 from benchmarks.turns import Contestant, spread, take_turns
-from su_rllib.experiment.ray_session import RayOptions, ray_session
+from su_rllib.experiment.session.ray_session import RayOptions, ray_session
 
 NAME = "su_atari_small"
 

@@ -14,7 +14,7 @@ import torch
 
 from benchmarks.table import table, with_ceiling
 from benchmarks.turns import Timing
-from su_rllib.experiment.ray_session import RayOptions, prepare_environment
+from su_rllib.experiment.session.ray_session import RayOptions, prepare_environment
 
 
 def alone(function, *arguments):

@@ -11,9 +11,9 @@ from docs import atari_tables
 from su_rllib.cli.app import app
 from su_rllib.core.settings import FIXED
 from su_rllib.envs.atari import AtariProtocol
-from su_rllib.experiment import check_ours, old_keys
-from su_rllib.experiment.findings import nested_model
-from su_rllib.experiment.schema import ExperimentSettings
+from su_rllib.experiment.spec import check_ours, old_keys
+from su_rllib.experiment.spec.findings import nested_model
+from su_rllib.experiment.spec.schema import ExperimentSettings
 from su_rllib.methods import METHODS
 from su_rllib.methods.base import MethodSettings
 from su_rllib.rllib.settings import RunSettings

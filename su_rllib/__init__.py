@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from su_rllib.agent.saved_agent import load_agent
+    from su_rllib.agent.inference.loading import load_agent
     from su_rllib.rllib.algorithms import SU, SUConfig
     from su_rllib.rllib.policy import SUTorchPolicy
 
@@ -15,7 +15,7 @@ _HOMES = {
     "SU": "rllib.algorithms",
     "SUConfig": "rllib.algorithms",
     "SUTorchPolicy": "rllib.policy",
-    "load_agent": "agent.saved_agent",
+    "load_agent": "agent.inference.loading",
 }
 
 

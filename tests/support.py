@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 from su_rllib.agent.acting import Explorer
 from su_rllib.agent.actor import Actor, task_of
 from su_rllib.agent.blueprint import Blueprint, build_method
-from su_rllib.agent.saving import trainer_tensors
+from su_rllib.agent.checkpoint.trainer_state import trainer_tensors
 from su_rllib.agent.settings import TrainingSettings
 from su_rllib.agent.trainer import Trainer
 from su_rllib.cli.app import app

@@ -3,7 +3,7 @@
 import typer
 
 from su_rllib.cli import evaluate, example, export, report, tabular, train
-from su_rllib.experiment.start_up import postpone_garbage_collection
+from su_rllib.experiment.session.start_up import postpone_garbage_collection
 
 app = typer.Typer(
     help="Train, evaluate and compare exploring agents on Ray RLlib.",

@@ -11,7 +11,7 @@ from typer import Argument, Option
 from su_rllib.cli.output import check_output_file, refuse, refusing, say
 
 if TYPE_CHECKING:
-    from su_rllib.agent.scoring import Scoring
+    from su_rllib.agent.inference.scoring import Scoring
 
 STICKY_PROBABILITY = 0.25
 
@@ -48,8 +48,8 @@ def evaluate(
 
     from gymnasium.error import DependencyNotInstalled
 
-    from su_rllib.agent.saved_agent import find_agents, load_agent
-    from su_rllib.agent.scoring import Scoring, ScoringOptions
+    from su_rllib.agent.inference.loading import find_agents, load_agent
+    from su_rllib.agent.inference.scoring import Scoring, ScoringOptions
     from su_rllib.agent.seeds import Purpose, make_rng
 
     sys.path.append(str(Path.cwd()))  # for an environment named by class path
@@ -71,7 +71,7 @@ def evaluate(
             for output in filter(None, (json_file, saved)):
                 output.write_text(text, "utf-8")
             if video:
-                from su_rllib.agent.video import film_game
+                from su_rllib.agent.inference.video import film_game
 
                 explorer = scoring.explorer(make_rng(seed, Purpose.EVALUATION, 1))
                 film_game(scoring.source, explorer, video, video_steps)
@@ -98,8 +98,8 @@ def _score(scoring: "Scoring") -> dict[str, Any]:
 
 
 def _env_config(text: str | None) -> dict[str, Any]:
-    from su_rllib.experiment.findings import Findings, Refusal
-    from su_rllib.experiment.yaml_text import parse_yaml
+    from su_rllib.experiment.spec.findings import Findings, Refusal
+    from su_rllib.experiment.spec.yaml_text import parse_yaml
 
     findings = Findings("--config")
     config = parse_yaml(text or "{env_config: {}}", findings)

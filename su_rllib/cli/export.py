@@ -13,8 +13,8 @@ def export(
     out: Annotated[Path, Option(help="The ONNX file to write.")],
 ) -> None:
     """Write an agent's greedy policy as ONNX."""
-    from su_rllib.agent.onnx_file import export_onnx
-    from su_rllib.agent.saved_agent import load_agent
+    from su_rllib.agent.inference.loading import load_agent
+    from su_rllib.agent.inference.onnx_file import export_onnx
 
     with refusing(ValueError, OSError):
         agent = load_agent(path)

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from su_rllib.experiment.findings import Findings
-from su_rllib.experiment.yaml_text import parse_yaml
+from su_rllib.experiment.spec.findings import Findings
+from su_rllib.experiment.spec.yaml_text import parse_yaml
 
 TEXT_FLAGS = {
     "algo": "run",

@@ -29,8 +29,8 @@ def tabular(
 
     Runs that the folder already has are kept, and not repeated.
     """
-    from su_rllib.experiment.findings import Refusal, nearest
-    from su_rllib.experiment.ray_session import RayOptions, prepare_environment, ray_session
+    from su_rllib.experiment.session.ray_session import RayOptions, prepare_environment, ray_session
+    from su_rllib.experiment.spec.findings import Refusal, nearest
     from su_rllib.tabular.recipes import RECIPES, TASKS
 
     size_texts, names = _items(sizes), _items(methods)
@@ -60,8 +60,8 @@ def tabular(
     interrupted = False
     try:
         if jobs:
-            from su_rllib.experiment.ray_session import wait_for_nodes
-            from su_rllib.experiment.tabular_runs import solve_all
+            from su_rllib.experiment.session.ray_session import wait_for_nodes
+            from su_rllib.experiment.session.tabular_tasks import solve_all
 
             with refusing(Refusal), ray_session(options):
                 for number in (signal.SIGINT, signal.SIGTERM):  # after Ray has set its own

@@ -73,8 +73,8 @@ def train(
     if (words[0] != "file" or len(words) != 2) if words else not algo:
         refuse("say what to train: `rllib train file FILE`, or `rllib train --algo SU --env pong`")
 
-    from su_rllib.experiment.findings import Findings, Refusal
-    from su_rllib.experiment.ray_session import RayOptions, prepare_environment
+    from su_rllib.experiment.session.ray_session import RayOptions, prepare_environment
+    from su_rllib.experiment.spec.findings import Findings, Refusal
 
     local = (ray_num_cpus, ray_num_gpus, ray_object_store_memory, ray_ui)
     options = RayOptions(ray_address, *local, cluster_timeout, verbose)
@@ -85,7 +85,7 @@ def train(
             "--ray-address: Ray Client cannot run a search; give the dashboard's http:// address"
         )
     if (options.cluster or "").startswith(("http://", "https://")) and not dry_run:
-        from su_rllib.experiment.submit import submit
+        from su_rllib.experiment.session.submit import submit
 
         with refusing(Refusal):
             file = Path(words[1]) if words else None
@@ -93,8 +93,8 @@ def train(
     prepare_environment(options)
 
     from su_rllib.cli.overrides import read_overrides
-    from su_rllib.experiment.files import read_experiments
-    from su_rllib.experiment.plan import plan
+    from su_rllib.experiment.spec.check_experiment import plan
+    from su_rllib.experiment.spec.files import read_experiments
 
     findings = Findings(words[1] if words else "")
     # A Python file or an environment may print, and stdout is kept for the JSON of --dry-run.
@@ -116,7 +116,7 @@ def train(
     for notice in findings.notices:
         print(f"note: {notice}", file=sys.stderr)
     if dry_run:
-        from su_rllib.experiment.store import plain
+        from su_rllib.experiment.runs.store import plain
 
         keys = ("run", "env", "config", "stop")
         trials = [

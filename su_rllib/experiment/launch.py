@@ -1,28 +1,16 @@
 """Running checked experiments, one after another."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
-from su_rllib.experiment.findings import Findings
-from su_rllib.experiment.fit import check_local_fit, trials_at_once, with_resources
-from su_rllib.experiment.interruption import Interruption
-from su_rllib.experiment.planned import Experiment
-from su_rllib.experiment.ray_session import RayOptions, ray_session
-from su_rllib.experiment.runs import Run, arrange
-from su_rllib.experiment.store import Store
-from su_rllib.experiment.summary import how_to_watch, summarise
-from su_rllib.experiment.wandb_login import check_wandb
-
-
-@dataclass
-class Prepared:
-    experiment: Experiment
-    store: Store
-    runs: list[Run]
-
-    @property
-    def to_do(self) -> list[Run]:
-        return [run for run in self.runs if not run.done]
+from su_rllib.experiment.runs.arrangement import Prepared, arrange
+from su_rllib.experiment.runs.store import Store
+from su_rllib.experiment.runs.summary import how_to_watch, summarise
+from su_rllib.experiment.session.interruption import Interruption
+from su_rllib.experiment.session.ray_session import RayOptions, ray_session
+from su_rllib.experiment.session.sizing import check_local_fit, trials_at_once, with_resources
+from su_rllib.experiment.spec.findings import Findings
+from su_rllib.experiment.spec.plans import Experiment
+from su_rllib.experiment.tune.wandb_login import check_wandb
 
 
 def prepare(
@@ -54,7 +42,7 @@ def launch(prepared: list[Prepared], options: RayOptions, say: Callable[[str], N
     interruption = Interruption()
     if any(each.to_do for each in prepared):
         with interruption.catching():
-            from su_rllib.experiment.tuning import run_under_tune
+            from su_rllib.experiment.tune.driver import run_under_tune
 
             with ray_session(options) as machine, interruption.catching():  # Ray sets its own
                 for each in prepared:

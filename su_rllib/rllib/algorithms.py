@@ -3,8 +3,8 @@
 from functools import cache
 
 from su_rllib.methods import METHODS
-from su_rllib.rllib.algorithm import MethodAlgorithm
 from su_rllib.rllib.config import MethodConfig
+from su_rllib.rllib.method_algorithm import MethodAlgorithm
 
 
 class SUConfig(MethodConfig):

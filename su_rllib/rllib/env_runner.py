@@ -17,7 +17,7 @@ from ray.rllib.utils.checkpoints import Checkpointable
 from su_rllib.agent.acting import Explorer
 from su_rllib.agent.actor import Actor
 from su_rllib.agent.devices import act_in_bfloat16, has_amx
-from su_rllib.agent.evaluation import Games, play_games
+from su_rllib.agent.games import Games, play_games
 from su_rllib.agent.seeds import Purpose, make_rng
 from su_rllib.core.transitions import Fragment, NonFiniteError
 from su_rllib.envs.base import Envs

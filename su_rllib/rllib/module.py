@@ -8,7 +8,7 @@ from ray.rllib.core import Columns
 from ray.rllib.core.rl_module.torch import TorchRLModule
 
 from su_rllib.agent.blueprint import build_method
-from su_rllib.agent.migrations import upgraded_weights
+from su_rllib.agent.checkpoint.migrations import upgraded_weights
 from su_rllib.core.task import Task
 from su_rllib.core.transitions import view_as_tensor
 from su_rllib.envs.atari import STACK

@@ -6,7 +6,7 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from su_rllib.agent.checkpoint import check_version, replace_file
+from su_rllib.agent.checkpoint.folder import check_version, replace_file
 from su_rllib.tabular.solve import Job, Outcome
 
 FORMAT_VERSION = 1

@@ -11,7 +11,7 @@ import numpy as np
 from su_rllib.agent.acting import Behaviour, Explorer
 from su_rllib.agent.actor import Actor, task_of
 from su_rllib.agent.blueprint import build_method
-from su_rllib.agent.evaluation import play_games
+from su_rllib.agent.games import play_games
 from su_rllib.agent.seeds import Purpose, make_rng
 from su_rllib.agent.settings import TrainingSettings
 from su_rllib.agent.trainer import Trainer

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from su_rllib.agent.actor import Actor
-from su_rllib.agent.evaluation import play_games
+from su_rllib.agent.games import play_games
 from su_rllib.agent.seeds import Purpose, env_seeds, make_rng
 from su_rllib.core.transitions import NonFiniteError
 from su_rllib.envs.source import EnvSource

@@ -9,8 +9,8 @@ import onnxruntime
 import pytest
 
 from su_rllib import load_agent
-from su_rllib.agent.checkpoint import FORMAT_VERSION, CheckpointError
-from su_rllib.agent.saving import load_trainer, save_trainer
+from su_rllib.agent.checkpoint.folder import FORMAT_VERSION, CheckpointError
+from su_rllib.agent.checkpoint.trainer_state import load_trainer, save_trainer
 from tests.support import ROOT, SMALL_IMAGE_NETWORK, Loop, rllib, whole_state
 
 
@@ -43,7 +43,7 @@ def test_a_kill_in_the_middle_leaves_the_previous_checkpoint_usable(tmp_path):
     before = whole_state(save(Loop().run(2), tmp_path).trainer)
     script = f"""
 import os, pathlib
-from su_rllib.agent import saving
+from su_rllib.agent.checkpoint import trainer_state as saving
 from tests.support import Loop
 loop = Loop().run(3)
 saving.save_replay = lambda *_: os.kill(os.getpid(), 9)

@@ -9,8 +9,8 @@ import safetensors.torch
 import torch
 
 from su_rllib import load_agent
-from su_rllib.agent.migrations import upgraded_weights
-from su_rllib.agent.saving import load_trainer, save_trainer
+from su_rllib.agent.checkpoint.migrations import upgraded_weights
+from su_rllib.agent.checkpoint.trainer_state import load_trainer, save_trainer
 from tests.support import ROOT, VARIANTS, Loop
 
 CROPPED = ROOT / "tests/fixtures/format_1_cropped"

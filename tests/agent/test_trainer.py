@@ -7,8 +7,8 @@ import torch
 from torch.nn import functional as F
 
 from su_rllib.agent.acting import Explorer
-from su_rllib.agent.evaluation import play_games
-from su_rllib.agent.saving import load_trainer, save_trainer
+from su_rllib.agent.checkpoint.trainer_state import load_trainer, save_trainer
+from su_rllib.agent.games import play_games
 from su_rllib.agent.update import Update, compiled
 from su_rllib.core.transitions import NonFiniteError
 from tests.support import VARIANTS, Loop, program

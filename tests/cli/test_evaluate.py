@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from su_rllib.agent.saving import save_trainer
+from su_rllib.agent.checkpoint.trainer_state import save_trainer
 from tests.support import ROOT, Loop, rllib
 
 TINY = ROOT / "tests/fixtures/format_1"

@@ -9,8 +9,8 @@ from importlib.metadata import version
 
 import pytest
 
-from su_rllib.experiment.fit import needs
-from su_rllib.experiment.planned import TrialPlan
+from su_rllib.experiment.session.sizing import needs
+from su_rllib.experiment.spec.plans import TrialPlan
 from tests.cluster.manifests import OVERLAYS, cluster_of, groups_of, render, resources_of
 from tests.support import program, rllib, shared
 

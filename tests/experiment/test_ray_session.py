@@ -8,14 +8,14 @@ import psutil
 import pytest
 import ray
 
-from su_rllib.experiment import start_up
-from su_rllib.experiment.findings import Refusal
-from su_rllib.experiment.ray_session import (
+from su_rllib.experiment.session import start_up
+from su_rllib.experiment.session.ray_session import (
     RayOptions,
     prepare_environment,
     ray_session,
     wait_for_nodes,
 )
+from su_rllib.experiment.spec.findings import Refusal
 
 
 def test_the_environment_keeps_a_local_ray_on_loopback(monkeypatch):

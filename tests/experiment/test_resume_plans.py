@@ -5,12 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from su_rllib.experiment.early_stopping import make_scheduler
-from su_rllib.experiment.files import read_experiments
-from su_rllib.experiment.findings import Findings, Refusal
 from su_rllib.experiment.launch import prepare
-from su_rllib.experiment.plan import plan
-from su_rllib.experiment.ray_session import RayOptions
+from su_rllib.experiment.session.ray_session import RayOptions
+from su_rllib.experiment.spec.check_experiment import plan
+from su_rllib.experiment.spec.files import read_experiments
+from su_rllib.experiment.spec.findings import Findings, Refusal
+from su_rllib.experiment.tune.early_stopping import make_scheduler
 from tests.support import ROOT, experiment_file
 
 FIXTURE = ROOT / "tests/fixtures/format_1"

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from su_rllib.agent.acting import Explorer
-from su_rllib.agent.evaluation import play_games
-from su_rllib.agent.saving import load_trainer, save_trainer
+from su_rllib.agent.checkpoint.trainer_state import load_trainer, save_trainer
+from su_rllib.agent.games import play_games
 from su_rllib.agent.update import compiled
 from su_rllib.core.torsos import ImageTorso
 from tests.support import SMALL_IMAGE_NETWORK, VARIANTS, Loop, whole_state

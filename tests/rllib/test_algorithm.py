@@ -13,10 +13,10 @@ from ray.rllib.algorithms import Algorithm
 from ray.rllib.policy.torch_policy_v2 import TorchPolicyV2
 
 from su_rllib import SU, SUConfig, SUTorchPolicy, load_agent
-from su_rllib.agent.checkpoint import FORMAT_VERSION
-from su_rllib.agent.scoring import Scoring, ScoringOptions
+from su_rllib.agent.checkpoint.folder import FORMAT_VERSION
+from su_rllib.agent.inference.scoring import Scoring, ScoringOptions
 from su_rllib.analysis.results import find_trials
-from su_rllib.experiment.nested import leaves
+from su_rllib.experiment.spec.nested import leaves
 from su_rllib.methods import METHODS
 from tests.rllib.building import built
 from tests.support import ROOT, SMALL, SMALL_IMAGE_NETWORK, whole_state

@@ -1,9 +1,9 @@
 import pytest
 
-from su_rllib.experiment.files import examples, read_experiments
-from su_rllib.experiment.findings import Findings
-from su_rllib.experiment.fit import with_resources
-from su_rllib.experiment.plan import plan
+from su_rllib.experiment.session.sizing import with_resources
+from su_rllib.experiment.spec.check_experiment import plan
+from su_rllib.experiment.spec.files import examples, read_experiments
+from su_rllib.experiment.spec.findings import Findings
 from su_rllib.rllib.machine import Machine, resolve_auto
 
 

@@ -1,0 +1,1 @@
+"""A saved agent: acting, scoring, video and ONNX."""

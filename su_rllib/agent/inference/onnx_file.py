@@ -1,0 +1,98 @@
+"""The greedy policy as one ONNX file, and that file as a method again."""
+
+import json
+import logging
+import warnings
+from pathlib import Path
+from typing import Self
+
+import onnxruntime
+import torch
+from torch import Tensor, nn
+
+from su_rllib.agent.blueprint import Blueprint
+from su_rllib.agent.checkpoint.folder import (
+    FORMAT_VERSION,
+    CheckpointError,
+    check_version,
+    replace_file,
+)
+from su_rllib.core.transitions import Transitions
+from su_rllib.methods.base import Loss, Method, MethodSettings
+
+INPUT = "observations"
+OUTPUTS = ("actions", "scores", "q_values", "q_std")
+METADATA_KEY = "su_rllib"
+
+
+class _GreedyPolicy(nn.Module):
+    def __init__(self, method: Method):
+        super().__init__()
+        self.method = method
+
+    def forward(self, observations: Tensor) -> tuple[Tensor, ...]:
+        method = self.method
+        scores, deviations = method.greedy_scores(observations), method.q_deviations(observations)
+        outputs = (
+            scores.argmax(1) + method.task.first_action,
+            scores,
+            method.q_values(observations),
+        )
+        return outputs if deviations is None else (*outputs, deviations)
+
+
+def export_onnx(method: Method, blueprint: Blueprint, steps: int, path: Path) -> None:
+    """It takes a batch of any size, of observations as the environment gives them."""
+    task, policy = method.task, _GreedyPolicy(method).eval()
+    example = torch.full((2, *task.observation_shape), task.first_state).to(
+        getattr(torch, task.dtype)
+    )
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists torchvision's missing ops
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            policy,
+            (example,),
+            input_names=[INPUT],
+            output_names=OUTPUTS[: len(policy(example))],
+            dynamic_shapes=({0: "batch"},),
+            verbose=False,
+        )
+    assert program
+    about = {"format_version": FORMAT_VERSION, "blueprint": blueprint.as_dict(), "steps": steps}
+    program.model.metadata_props[METADATA_KEY] = json.dumps(about)
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with this machine's paths
+    replace_file(path, program.model_proto.SerializeToString())
+
+
+class OnnxMethod(Method):
+    """It acts greedily, and can neither sample nor learn."""
+
+    def __init__(self, path: Path):
+        try:
+            session = onnxruntime.InferenceSession(
+                path.read_bytes(), providers=["CPUExecutionProvider"]
+            )
+            about = json.loads(session.get_modelmeta().custom_metadata_map[METADATA_KEY])
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            raise CheckpointError(f"{path} is damaged, or is not from `rllib export`") from error
+        check_version(about["format_version"], path)
+        self.blueprint, self.steps = Blueprint.from_dict(about["blueprint"]), about["steps"]
+        super().__init__(self.blueprint.task, MethodSettings())
+        self.session = session
+
+    def greedy_scores(self, observations: Tensor) -> Tensor:
+        return self._run("scores", observations)
+
+    def q_values(self, observations: Tensor) -> Tensor:
+        return self._run("q_values", observations)
+
+    def q_deviations(self, observations: Tensor) -> Tensor | None:
+        exported = len(self.session.get_outputs()) == len(OUTPUTS)
+        return self._run("q_std", observations) if exported else None
+
+    def loss(self, batch: Transitions, target: Self, noise: Tensor) -> Loss:
+        raise TypeError("an exported agent cannot be trained; use its checkpoint")
+
+    def _run(self, output: str, observations: Tensor) -> Tensor:
+        return torch.from_numpy(self.session.run([output], {INPUT: observations.numpy()})[0])

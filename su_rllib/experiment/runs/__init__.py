@@ -1,0 +1,1 @@
+"""The results folder: its records, and which trials start or continue."""

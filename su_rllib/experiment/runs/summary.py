@@ -1,0 +1,78 @@
+"""How an experiment ended: each trial's score and, after a search, the ranking and its winner."""
+
+import io
+import math
+import shlex
+from collections.abc import Callable
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from su_rllib.analysis.keys import RETURN_MEAN, STEPS
+from su_rllib.analysis.ranking import rank_settings, setting_of
+from su_rllib.analysis.tables import csv_text
+from su_rllib.experiment.runs.arrangement import Run
+from su_rllib.experiment.runs.store import Store, plain
+from su_rllib.experiment.spec.plans import Experiment
+
+
+def score_text(flat_result: dict[str, Any]) -> str:
+    score = flat_result.get(RETURN_MEAN, math.nan)
+    return "not known yet" if math.isnan(score) else f"{score:,.2f}"
+
+
+def summarise(
+    experiment: Experiment, runs: list[Run], store: Store, say: Callable[[str], None]
+) -> None:
+    for run in runs:
+        record = run.record
+        status = "finished" if run.done and record.status != "stopped early" else record.status
+        if not record.starts and status == "running":
+            continue
+        steps, score = record.result.get(STEPS, 0), score_text(record.result)
+        say(f"{record.folder}: {status} at step {steps:,.0f}, score {score}")
+        if saved := store.checkpoints(record.folder):
+            say(f"  checkpoint: {store.shown(record.folder, saved[-1])}")
+    if all(run.done or run.record.status not in ("running", "interrupted") for run in runs):
+        _rank(experiment, runs, store, say)
+
+
+def how_to_watch(run: Run, store: Store) -> str | None:
+    """The command that films the run's agent, if it is sure to be able to."""
+    saved = store.checkpoints(run.record.folder)
+    if not (saved and store.is_local and run.plan.ours and run.plan.game):
+        return None
+    checkpoint = store.shown(run.record.folder, saved[-1])
+    flags = ["--episodes", "1", "--video", f"{run.plan.game}.mp4"]
+    return shlex.join(["rllib", "evaluate", checkpoint, *flags])
+
+
+def _rank(
+    experiment: Experiment, runs: list[Run], store: Store, say: Callable[[str], None]
+) -> None:
+    ranking = rank_settings([vars(run.record) for run in runs])
+    if len(ranking) < 2:
+        return
+    say(f"Ranking, by {ranking[0].measure} at the end of training:")
+    for place, entry in enumerate(ranking, 1):
+        finished = f"{entry.finished}/{entry.trials} finished"
+        say(f"  {place:>2}. {entry.score:8.3f}  {finished}  {entry.label}")
+    store.write(
+        csv_text([entry.row(n) for n, entry in enumerate(ranking, 1)]).encode(), "ranking.csv"
+    )
+    if math.isnan(ranking[0].score):
+        say("No game has ended in any trial, so there is no winner.")
+        return
+    winners = [run.record for run in runs if setting_of(vars(run.record)) == ranking[0].setting]
+    envs = list(dict.fromkeys(record.env for record in winners))
+    best = {
+        "run": winners[0].run,
+        "env": {"grid_search": envs} if envs[1:] else envs[0],
+        "stop": winners[0].stop,
+        "checkpoint_config": experiment.settings.checkpoint_config.model_dump(exclude_none=True),
+        "config": winners[0].config,
+    }
+    text, yaml = io.StringIO(), YAML()
+    yaml.dump(plain({f"{experiment.name}-best": best}), text)
+    store.write(text.getvalue().encode(), "best.yaml")
+    say(f"The winner, ready for `rllib train file`: {store.shown('best.yaml')}")

@@ -1,0 +1,1 @@
+"""The Ray to run on, what fits it, and signals."""

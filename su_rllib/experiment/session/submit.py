@@ -1,0 +1,38 @@
+"""Running the command on a standing cluster, through Ray's Jobs API."""
+
+import asyncio
+import logging
+import shlex
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from su_rllib.experiment.spec.findings import Refusal
+
+
+def submit(address: str, flags: list[str], file: Path | None, say: Callable[[str], None]) -> int:
+    """Upload the file and any .py beside it, follow the job's output, and return its status."""
+    from ray.exceptions import AuthenticationError
+    from ray.job_submission import JobSubmissionClient
+
+    logging.getLogger("ray.dashboard").setLevel(logging.WARNING)
+    command = ["python", "-m", "su_rllib", "train", *(["file", file.name] if file else []), *flags]
+    try:
+        with tempfile.TemporaryDirectory() as upload:
+            for path in (file, *file.parent.glob("*.py")) if file else ():
+                shutil.copy(path, upload)
+            client = JobSubmissionClient(address)
+            runtime_env = {"working_dir": upload} if file else {}
+            job = client.submit_job(entrypoint=shlex.join(command), runtime_env=runtime_env)
+    except (OSError, RuntimeError, AuthenticationError) as error:
+        raise Refusal(f"cannot submit to {address}: {error}") from error
+    say(f"Submitted {job}. It outlives this command; `ray job stop {job}` ends it.")
+
+    async def follow() -> None:
+        async for text in client.tail_job_logs(job):
+            say(text.rstrip("\n"))
+
+    asyncio.run(follow())
+    status = client.get_job_info(job).driver_exit_code
+    return 1 if status is None else status

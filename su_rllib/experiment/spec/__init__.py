@@ -1,0 +1,1 @@
+"""A file in, checked trials out."""

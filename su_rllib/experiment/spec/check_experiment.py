@@ -1,0 +1,162 @@
+"""From an experiment as written to checked trials. Every key is applied, translated or refused."""
+
+import copy
+import re
+from typing import Any
+
+from su_rllib.experiment.spec import check_ours, old_keys
+from su_rllib.experiment.spec.check_env import EnvChecker
+from su_rllib.experiment.spec.findings import Findings, nearest
+from su_rllib.experiment.spec.nested import MISSING, assign, lookup, remove
+from su_rllib.experiment.spec.plans import Experiment, TrialPlan
+from su_rllib.experiment.spec.schema import ExperimentSettings
+from su_rllib.experiment.spec.stop_rules import check_metric, check_stop, limit_of
+from su_rllib.experiment.spec.variants import MOST_TRIALS, Variant, expand
+from su_rllib.methods import METHODS
+
+FOLDER_NAME = re.compile(r"(?!\.\.?$)[^/\\\x00-\x1f]+")
+SCHEDULER_NAMES = {"asha": "asha", "asynchyperband": "asha", "async_hyperband": "asha"}
+
+
+def plan(
+    written: dict[str, Any], overrides: list[tuple[str, Any]], findings: Findings
+) -> list[Experiment]:
+    """Raises a Refusal that lists every problem. `overrides` are paths inside each experiment."""
+    experiments, envs = [], EnvChecker()
+    for name, values in written.items():
+        here = findings.at(name)
+        if not FOLDER_NAME.fullmatch(name) or len(name.encode()) > 200:
+            here.refuse("an experiment's name must be a plain folder name, without slashes")
+        if not isinstance(values, dict):
+            here.refuse("should be an experiment: a mapping with `run`, `env` and `config`")
+        else:
+            settings = _settings(copy.deepcopy(values), overrides, here)
+            trials = [_trial(variant, envs, here) for variant in expand(settings, here)]
+            checked = [trial for trial in trials if trial]
+            experiments.append(
+                Experiment(name, _with_metrics(settings, checked, here), checked, here)
+            )
+    if sum(len(experiment.trials) for experiment in experiments) > MOST_TRIALS:
+        findings.refuse(f"has more than the limit of {MOST_TRIALS:,} trials")
+    findings.raise_if_refused()
+    return experiments
+
+
+def _settings(
+    values: dict[str, Any], overrides: list[tuple[str, Any]], findings: Findings
+) -> ExperimentSettings:
+    for path, value in overrides:
+        for other in old_keys.other_names(path):
+            remove(values, other)
+        if "." in path and lookup(values, f"{path.rpartition('.')[0]}.grid_search") is not MISSING:
+            findings.at(path).refuse("cannot be set, since its parent is a grid_search")
+        if path.startswith("config.") and isinstance(values.get("candidates"), list):
+            for candidate in values["candidates"]:
+                if isinstance(candidate, dict):
+                    remove(candidate, path.removeprefix("config."))
+        try:
+            assign(values, path, copy.deepcopy(value))
+        except ValueError as error:
+            findings.at(path).refuse(str(error))
+    _drop_empty_blocks(values)
+    old_keys.rename(values, "experiment", findings)
+    _translate_values(values, findings)
+    settings = findings.validate(ExperimentSettings, values, old_keys.RENAMED["experiment"])
+    if settings is None:  # read on, so that the config's problems are listed too
+        kept: dict[str, Any] = {key: values.get(key) for key in ("run", "env")}
+        kept |= {
+            key: values[key] for key in ("config", "stop") if isinstance(values.get(key), dict)
+        }
+        settings = ExperimentSettings.model_construct(**kept)
+    if settings.num_samples > 1 and isinstance(lookup(values, "config.seed"), int):
+        findings.at("num_samples").notice("repeats share config.seed; a grid of seeds would differ")
+    return settings
+
+
+def _drop_empty_blocks(mapping: dict[str, Any]) -> None:
+    """YAML reads a block whose keys are all commented out as null."""
+    for key in [key for key, value in mapping.items() if value is None]:
+        if key.endswith("_config") or key == "model":
+            del mapping[key]
+
+
+def _translate_values(values: dict[str, Any], findings: Findings) -> None:
+    score = "checkpoint_config.checkpoint_score_attribute"
+    if isinstance(key := lookup(values, score), str) and key.startswith("min-"):
+        assign(values, score, key.removeprefix("min-"))
+        assign(values, "checkpoint_config.checkpoint_score_order", "min")
+    kind = str(lookup(values, "scheduler.type")).lower()
+    if kind == "fifo" and len(values["scheduler"]) == 1:
+        del values["scheduler"]
+    elif kind in SCHEDULER_NAMES:
+        values["scheduler"]["type"] = SCHEDULER_NAMES[kind]
+    for secret in ("wandb.api_key", "wandb.key"):
+        if remove(values, secret) is not MISSING:
+            findings.at(secret).refuse("a key does not belong in a file; set WANDB_API_KEY")
+
+
+def _trial(variant: Variant, envs: EnvChecker, findings: Findings) -> TrialPlan | None:
+    values = copy.deepcopy(variant.values)  # the trials of a grid share their parts
+    run, env, config, stop = values["run"], values["env"], values["config"], values["stop"] or {}
+    if not (isinstance(config, dict) and isinstance(stop, dict)):
+        findings.refuse("every choice for `config` or `stop` should be a mapping")
+        return None
+    in_config = findings.at("config")
+    _drop_empty_blocks(config)
+    old_keys.rename(config, "config", in_config)
+    if (framework := config.pop("framework", "torch")) != "torch":
+        in_config.at("framework").refuse(f"{framework} is gone from RLlib; use torch")
+    for key in ("num_learners", "num_gpus_per_learner"):
+        if isinstance(config.get(key), int | float) and config[key] > 1:
+            in_config.at(key).refuse(f"asks for more than one learner ({config.pop(key)}); use 1")
+
+    ours = isinstance(run, str) and run in METHODS
+    known_problems = len(findings.problems)
+    if ours:
+        config = check_ours.check_config(run, config, in_config)
+    else:
+        from su_rllib.experiment.spec import check_stock
+
+        if not (isinstance(run, str) and check_stock.is_algorithm(run)):
+            names = [*METHODS, *check_stock.algorithm_names()]
+            hint = nearest(str(run).upper(), names) or nearest(run, names)
+            problem = f"unknown algorithm {run!r}" if run else "is missing"
+            if run in old_keys.REMOVED_ALGORITHMS:
+                problem, hint = f"{run} is gone from RLlib", ""
+            findings.at("run").refuse(problem + (hint or f"; there are {', '.join(names)}"))
+            envs.check(env, config, ours, findings)
+            return None
+        config = check_stock.check_config(run, config, in_config)
+    sound = len(findings.problems) == known_problems
+    task = envs.check(env, config if sound else config | {"frame_stack": None}, ours, findings)
+    stop = check_stop(stop, run, config, findings.at("stop"))
+    trial = TrialPlan(run, env, config, stop, variant.varied, variant.sample, task)
+    if ours and task:
+        check_ours.check_suited(run, config, task, bool(trial.game), in_config)
+    if not ours and sound and env and trial.game:
+        check_stock.check_atari(config, in_config)
+    return trial
+
+
+def _with_metrics(
+    settings: ExperimentSettings, trials: list[TrialPlan], findings: Findings
+) -> ExperimentSettings:
+    """Check and translate the result keys that the scheduler and the checkpoints go by."""
+    values = settings.model_dump(include={"scheduler", "checkpoint_config"})
+    paths = (
+        "checkpoint_config.checkpoint_score_attribute",
+        "scheduler.metric",
+        "scheduler.time_attr",
+    )
+    for trial in trials:
+        for path in paths:
+            if isinstance(key := lookup(values, path), str):
+                assign(values, path, check_metric(key, trial.run, trial.config, findings.at(path)))
+        asha = values["scheduler"]
+        if asha and not (
+            asha["max_t"] or limit_of(trial.stop, old_keys.result_key(asha["time_attr"]))
+        ):
+            findings.at("scheduler").refuse("needs max_t, or a stop rule for its time_attr")
+    return settings.model_copy(
+        update={name: getattr(ExperimentSettings(**values), name) for name in values}
+    )

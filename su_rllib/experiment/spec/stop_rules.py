@@ -1,0 +1,76 @@
+"""Result keys that an experiment names, and when its trials stop."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import FiniteFloat, TypeAdapter, ValidationError
+
+from su_rllib.analysis.keys import STEPS
+from su_rllib.experiment.spec.check_ours import result_keys
+from su_rllib.experiment.spec.findings import Findings, nearest
+from su_rllib.experiment.spec.nested import leaves
+from su_rllib.experiment.spec.old_keys import RENAMED, result_key
+from su_rllib.methods import METHODS
+
+_GAMES = {key for key in RENAMED["result"].values() if key != STEPS}
+EVERY_ALGORITHM_REPORTS = {
+    STEPS,
+    f"env_runners/{STEPS}",
+    "iterations_since_restore",
+    "time_since_restore",
+    "time_total_s",
+    "training_iteration",
+    *_GAMES,
+    *(f"evaluation/{key}" for key in _GAMES if "lifetime" not in key),
+}
+OURS_KEEP = ("timesteps_total", "episode_reward_mean")  # we report these under both names
+
+
+def check_metric(key: str, run: str, config: dict[str, Any], findings: Findings) -> str:
+    """The key under a name that this algorithm reports."""
+    ours = run in METHODS
+    if ours and key in OURS_KEEP:
+        return key
+    if (current := result_key(key)) != key:
+        findings.notice(f"read as {current}")
+    if current.startswith("evaluation/") and not config.get("evaluation_interval"):
+        findings.refuse("is never reported, since config.evaluation_interval is not set")
+    open_ended = any(name.startswith("callbacks") for name in config)  # they may add any key
+    if current in EVERY_ALGORITHM_REPORTS or open_ended:
+        return current
+    known = result_keys(run) if ours else []
+    if current not in known and (ours or not current.startswith(("learners/", "timers/"))):
+        valid = [*EVERY_ALGORITHM_REPORTS, *known, *RENAMED["result"]]
+        findings.refuse(f"{run} reports no such result{nearest(key, valid)}")
+    return current
+
+
+def check_stop(
+    stop: dict[str, Any], run: str, config: dict[str, Any], findings: Findings
+) -> dict[str, float]:
+    rules: dict[str, float] = {}
+    for key, value in leaves(stop, "/"):
+        current = check_metric(key, run, config, findings.at(key))
+        try:
+            limit = TypeAdapter(FiniteFloat).validate_python(
+                None if value is bool(value) else value
+            )
+        except ValidationError:
+            findings.at(key).refuse(f"should be a number (got {value!r})")
+            continue
+        limit = min(limit, rules.get(current, limit))
+        rules[current] = int(limit) if float(limit).is_integer() else limit
+    if not stop:
+        findings.notice("is empty, so the run goes on until it is interrupted")
+    return rules
+
+
+def reached(stop: Mapping[str, float], flat_result: Mapping[str, Any]) -> bool:
+    values = ((flat_result.get(key), limit) for key, limit in stop.items())
+    return any(value is not None and value >= limit for value, limit in values)
+
+
+def limit_of(stop: Mapping[str, float], key: str) -> float | None:
+    """The stop rule for a result key, under any of its names."""
+    same = (key, f"env_runners/{key}")
+    return min((limit for name, limit in stop.items() if result_key(name) in same), default=None)

@@ -1,0 +1,50 @@
+"""ASHA that compares like with like: each environment's trials only with each other."""
+
+import math
+from types import SimpleNamespace
+from typing import Any
+
+from ray.tune.schedulers import ASHAScheduler, FIFOScheduler
+
+from su_rllib.analysis.results import parse_results
+from su_rllib.experiment.runs.arrangement import Run
+from su_rllib.experiment.runs.store import Store
+from su_rllib.experiment.spec.old_keys import result_key
+from su_rllib.experiment.spec.schema import SchedulerSettings
+from su_rllib.experiment.spec.stop_rules import limit_of
+
+
+class AshaByEnvironment(FIFOScheduler):
+    def __init__(self, settings: SchedulerSettings, runs: list[Run]):
+        super().__init__()
+        self.settings = settings
+        self.schedulers: dict[str, ASHAScheduler] = {}
+        by_env: dict[str, ASHAScheduler] = {}
+        for run in runs:
+            limit = settings.max_t or limit_of(run.plan.stop, result_key(settings.time_attr)) or 0
+            if run.record.env not in by_env:
+                options = settings.model_dump(exclude={"type", "max_t"})
+                by_env[run.record.env] = ASHAScheduler(
+                    max_t=max(limit, settings.grace_period), **options
+                )
+            self.schedulers[run.record.id] = scheduler = by_env[run.record.env]
+            scheduler.on_trial_add(None, SimpleNamespace(trial_id=run.record.id))
+
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        value = result.get(self.settings.metric)
+        unscored = value is None or math.isnan(value)  # until a game has ended
+        if unscored and result.get(self.settings.time_attr, 0) < (self.settings.max_t or math.inf):
+            return self.CONTINUE
+        return self.schedulers[trial.trial_id].on_trial_result(tune_controller, trial, result)
+
+
+def make_scheduler(settings: SchedulerSettings | None, runs: list[Run], store: Store) -> Any:
+    """On a resumed search, the results so far fill the rungs again."""
+    if settings is None:
+        return FIFOScheduler()
+    scheduler = AshaByEnvironment(settings, runs)
+    for record in (run.record for run in runs):
+        if store.exists(record.folder, "result.json"):
+            for result in parse_results(store.read(record.folder, "result.json")):
+                scheduler.on_trial_result(None, SimpleNamespace(trial_id=record.id), result)
+    return scheduler

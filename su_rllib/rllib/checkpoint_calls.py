@@ -1,0 +1,126 @@
+"""RLlib's and Tune's checkpoint calls, answered in our own format."""
+
+import json
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+
+import ray
+from pyarrow import fs
+from ray import cloudpickle
+from ray.rllib.algorithms import Algorithm
+from ray.rllib.callbacks.utils import make_callback
+from ray.train._internal.session import _TrainingResult
+from ray.tune import Checkpoint
+
+from su_rllib.agent.checkpoint.folder import STATE, replace_file, verified_files
+from su_rllib.agent.checkpoint.trainer_state import load_trainer, save_trainer
+from su_rllib.agent.seeds import Purpose, make_rng
+from su_rllib.rllib.machine import Machine, shrink_to_fit
+
+Location: TypeAlias = str | os.PathLike[str] | Checkpoint | _TrainingResult
+
+
+class CheckpointCalls(Algorithm):
+    """The part of `MethodAlgorithm` that saves and restores."""
+
+    def __init__(self, config: Any = None, *, fit_to_machine: bool = False, **kwargs: Any):
+        """With `fit_to_machine`, a saved config gives up runners and GPUs that are not here."""
+        if fit_to_machine and isinstance(config, dict):
+            machine = Machine.cluster() if ray.is_initialized() else Machine.local()
+            config = shrink_to_fit(
+                self.get_default_config().settings.model_dump() | config, machine
+            )
+        super().__init__(self.get_default_config() if config is None else config, **kwargs)
+
+    @classmethod
+    def from_checkpoint(cls, path: Location, filesystem: Any = None, **kwargs: Any) -> Self:
+        with _as_checkpoint(path, filesystem).as_directory() as folder:
+            verified_files(Path(folder), (STATE,))
+            return super().from_checkpoint(folder, **kwargs)
+
+    def get_ctor_args_and_kwargs(self) -> tuple[tuple, dict[str, Any]]:
+        """Plain values, where RLlib would pickle a config object that only its version can read."""
+        callbacks = {
+            name: value
+            for name, value in vars(self.config).items()
+            if name.startswith("callbacks_") and value is not None
+        }
+        config = self.settings.model_dump() | callbacks | {"env": self.config.env}
+        return (config,), {"fit_to_machine": True}
+
+    def save(self, checkpoint_dir: str | os.PathLike[str] | None = None) -> _TrainingResult:
+        storage = self._storage
+        if checkpoint_dir or not storage or storage.storage_filesystem.type_name != "local":
+            return super().save(checkpoint_dir and str(Path(checkpoint_dir).absolute()))
+        # Tune would write gigabytes to /tmp and then copy them, leaving half a folder if killed.
+        metrics = dict(self._last_result or {})
+        storage._update_checkpoint_index(metrics)
+        final = Path(storage.checkpoint_fs_path)
+        partial = final.with_name(".saving")
+        shutil.rmtree(partial, ignore_errors=True)
+        self.save_to_path(partial)
+        shutil.rmtree(final, ignore_errors=True)  # from a save that Tune never heard finish
+        partial.rename(final)
+        return _TrainingResult(Checkpoint(str(final), storage.storage_filesystem), metrics)
+
+    def save_to_path(self, path: Any = None, *, filesystem: Any = None, **kwargs: Any) -> str:
+        target = _as_checkpoint(path or tempfile.mkdtemp(), filesystem)
+        if target.filesystem.type_name == "local":
+            self._write(Path(target.path))
+        else:
+            with tempfile.TemporaryDirectory() as folder:
+                self._write(Path(folder))
+                target.filesystem.create_dir(target.path)
+                fs.copy_files(folder, target.path, destination_filesystem=target.filesystem)
+        return target.path
+
+    def restore(self, checkpoint_path: Location) -> None:
+        whole = isinstance(checkpoint_path, _TrainingResult)
+        super().restore(checkpoint_path if whole else _as_checkpoint(checkpoint_path))
+
+    def restore_from_path(self, path: Location, *, filesystem: Any = None) -> None:
+        with _as_checkpoint(path, filesystem).as_directory() as folder:
+            state = load_trainer(self.trainer, self.blueprint, Path(folder))
+        self._iteration, self._time_total = state["iteration"], state["seconds"]
+        self.tally.set_state(state["scores"])
+        self.rounds.set_state(state["rounds"])
+        if (seed := self.settings.seed) not in (None, self.rounds.seed):  # a branch of that run
+            self.rounds.seed, self.trainer.rng = seed, make_rng(seed, Purpose.TRAINER)
+
+    def load_checkpoint(self, checkpoint_dir: str) -> None:
+        self.restore_from_path(checkpoint_dir)
+        functions = self.config.callbacks_on_checkpoint_loaded
+        make_callback("on_checkpoint_loaded", self.callbacks, functions, kwargs={"algorithm": self})
+
+    def _write(self, folder: Path) -> None:
+        state = {
+            "iteration": self.iteration,
+            "seconds": self._time_total,
+            "scores": self.tally.get_state(),
+            "rounds": self.rounds.get_state(),
+            "config": self.settings.model_dump(),
+        }
+        replay = self.settings.store_buffer_in_checkpoints
+        save_trainer(self.trainer, self.blueprint, folder, state, replay)
+        # What `Algorithm.from_checkpoint` looks for, to know which class to build.
+        own_class = getattr(self, "__ray_actor_class__", type(self))  # Tune runs a subclass
+        constructor = {"class": own_class, "ctor_args_and_kwargs": self.get_ctor_args_and_kwargs()}
+        for name, content in {
+            self.CLASS_AND_CTOR_ARGS_FILE_NAME: cloudpickle.dumps(constructor),
+            f"{self.STATE_FILE_NAME}.pkl": cloudpickle.dumps({}),
+            self.METADATA_FILE_NAME: json.dumps({"checkpoint_version": "2.1"}).encode(),
+        }.items():
+            replace_file(folder / name, content)
+
+
+def _as_checkpoint(location: Location, filesystem: Any = None) -> Checkpoint:
+    if isinstance(location, _TrainingResult):
+        return location.checkpoint
+    if isinstance(location, Checkpoint):
+        return location
+    if filesystem or "://" in str(location):
+        return Checkpoint(str(location), filesystem)
+    return Checkpoint.from_directory(Path(location).expanduser().absolute())

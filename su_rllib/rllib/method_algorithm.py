@@ -1,0 +1,173 @@
+"""The RLlib Algorithm that runs any of our methods."""
+
+import math
+import secrets
+import time
+from typing import Any, ClassVar
+
+import numpy as np
+import ray
+import torch
+from ray.rllib.algorithms import Algorithm
+from ray.rllib.callbacks.utils import make_callback
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.tune.utils import deep_update
+
+from su_rllib.agent.blueprint import Blueprint
+from su_rllib.agent.inference.loading import as_batch
+from su_rllib.agent.seeds import Purpose, make_rng
+from su_rllib.agent.trainer import Trainer
+from su_rllib.rllib.checkpoint_calls import CheckpointCalls
+from su_rllib.rllib.config import MethodConfig
+from su_rllib.rllib.environments import env_name
+from su_rllib.rllib.module import MethodModule, Weights
+from su_rllib.rllib.policy import SUTorchPolicy
+from su_rllib.rllib.results import Tally, evaluation_result
+from su_rllib.rllib.rounds import Rounds
+
+
+class MethodAlgorithm(CheckpointCalls, Algorithm):
+    config_class: ClassVar[type[MethodConfig]]
+
+    @classmethod
+    def get_default_config(cls) -> MethodConfig:
+        return cls.config_class()
+
+    @classmethod
+    def get_default_policy_class(cls, config: MethodConfig) -> type[SUTorchPolicy]:
+        return SUTorchPolicy
+
+    def setup(self, config: MethodConfig) -> None:
+        deterministic = torch.are_deterministic_algorithms_enabled()
+        super().setup(config)
+        # Given a seed, RLlib turns on slow kernels for the whole process. Ours repeat without them.
+        torch.use_deterministic_algorithms(deterministic)
+        torch.backends.cudnn.deterministic = False
+        self.settings = settings = self.config.settings
+        self.rounds = Rounds(self.env_runner, _handles(self.env_runner_group), settings)
+        self.rounds.seed = secrets.randbits(63) if settings.seed is None else settings.seed
+        self.tally = Tally(settings.metrics_num_episodes_for_smoothing)
+
+    @property
+    def trainer(self) -> Trainer:
+        return self.learner_group._learner.trainer
+
+    @property
+    def blueprint(self) -> Blueprint:
+        method, config = self.trainer.method, self.config
+        own = method.settings.model_dump()
+        return Blueprint(config.run, env_name(config.env), config.env_config, method.task, own)
+
+    def step(self) -> dict[str, Any]:
+        """Rounds until the iteration is long enough, then any evaluation that is due."""
+        settings, start = self.settings, time.perf_counter()
+        enough_steps = self.trainer.counters.steps + settings.min_sample_timesteps_per_iteration
+        while True:
+            self.training_step()
+            steps, seconds = self.trainer.counters.steps, time.perf_counter() - start
+            if steps >= (self.config._step_limit or math.inf):
+                break
+            if steps >= enough_steps and seconds >= (settings.min_time_s_per_iteration or 0):
+                break
+        atari, rounds = bool(self.env_runner.source.game), self.rounds
+        result = self.tally.result(self.trainer, seconds, atari, rounds.healthy, rounds.restarts)
+        if interval := settings.evaluation_interval:
+            due = (self.iteration + 1) % interval == 0
+            result["evaluation"] = self.evaluate() if due else evaluation_result([], [])
+        return deep_update(self.metrics.compile(), result, new_keys_allowed=True)
+
+    def training_step(self) -> None:
+        """One round: the runners play the next while this one is learnt from."""
+        trainer, counters = self.trainer, self.trainer.counters
+        with trainer.timed("broadcast"):
+            weights = self._acting_weights()
+        with trainer.timed("wait"):
+            replies = self.rounds.next_round(weights, counters.steps, counters.updates)
+        self.tally.add(replies, counters.updates)
+        trainer.learn([reply.fragment for reply in replies if reply.fragment])
+        if recreated := self.rounds.recreated:
+            self.rounds.recreated = []
+            self._make_on_env_runners_recreated_callbacks(
+                config=self.config,
+                env_runner_group=self.env_runner_group,
+                restored_env_runner_indices=recreated,
+            )
+
+    def evaluate(self, parallel_train_future: None = None) -> dict[str, Any]:
+        """Play `evaluation_duration` whole games, greedily unless `evaluation_config` explores."""
+        self._callback("on_evaluate_start")
+        weights, episodes = self._acting_weights(), self.settings.evaluation_duration
+        rng = make_rng(self.rounds.seed, Purpose.EVALUATION, self.trainer.counters.steps)
+        if runners := list(_handles(self.eval_env_runner_group).values())[:episodes]:
+            quotas = np.bincount(np.arange(episodes) % len(runners)).tolist()
+            shares = zip(runners, quotas, rng.spawn(len(runners)), strict=True)
+            calls = [
+                runner.evaluate.options(max_task_retries=3).remote(weights, quota, own_rng)
+                for runner, quota, own_rng in shares
+            ]
+            played = ray.get(calls)
+        else:
+            played = [self.env_runner.evaluate(weights, episodes, rng)]
+        result = evaluation_result(
+            [score for games in played for score in games.returns],
+            [length for games in played for length in games.lengths],
+        )
+        self._callback("on_evaluate_end", evaluation_metrics=result)
+        return result
+
+    def get_policy(self, policy_id: str = DEFAULT_MODULE_ID) -> SUTorchPolicy:
+        """The policy in this process, on the CPU, with the learner's newest weights."""
+        policy = self.env_runner.policy
+        policy.model.method.load_state_dict(self.trainer.method.state_dict())
+        policy.global_timestep = self.trainer.counters.steps
+        return policy
+
+    def get_module(self, module_id: str = DEFAULT_MODULE_ID) -> MethodModule:
+        return self.get_policy().model
+
+    def set_weights(self, weights: dict[str, Weights]) -> None:
+        self.learner_group.set_weights(weights)
+
+    def compute_single_action(
+        self,
+        observation: Any,
+        state: list[np.ndarray] | None = None,
+        *,
+        explore: bool | None = None,
+        full_fetch: bool = False,
+        policy_id: str = DEFAULT_MODULE_ID,
+    ) -> Any:
+        """The action or, given a state or `full_fetch`, RLlib's (action, state, extra)."""
+        batch, _ = as_batch(self.trainer.method.task, [observation])
+        answer = self.get_policy().compute_single_action(batch[0].numpy(), state, explore=explore)
+        return (int(answer[0]), *answer[1:]) if state or full_fetch else int(answer[0])
+
+    def get_auto_filled_metrics(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """Every line of result.json repeats the config, so it has only the keys that apply."""
+        filled = super(Algorithm, self).get_auto_filled_metrics(*args, **kwargs)
+        config = {"run": self.config.run, "env": env_name(self.config.env)}
+        if game := self.env_runner.source.game:
+            config |= {"game": game, "protocol": self.env_runner.source.protocol.describe()}
+        return filled | {"config": config | self.settings.model_dump()}
+
+    def cleanup(self) -> None:
+        if rounds := getattr(self, "rounds", None):
+            rounds.close()
+            self.env_runner_group._worker_manager.clear()
+        super().cleanup()
+
+    def _acting_weights(self) -> Weights:
+        return self.learner_group._learner.module[DEFAULT_MODULE_ID].get_state(inference_only=True)
+
+    def _callback(self, name: str, **arguments: Any) -> None:
+        functions = getattr(self.config, f"callbacks_{name}")
+        arguments |= {"algorithm": self, "metrics_logger": self.metrics}
+        make_callback(name, self.callbacks, functions, kwargs=arguments)
+
+    def _create_local_replay_buffer_if_necessary(self, config: MethodConfig) -> None:
+        """The trainer owns replay."""
+
+
+def _handles(group: Any) -> dict[int, Any]:
+    """RLlib's own calls would hide an environment's traceback, and cannot kill a stalled runner."""
+    return dict(group._worker_manager.actors()) if group else {}
