@@ -85,7 +85,7 @@ def stock_dqn(runners, envs, threads, like=None):
     """
     from ray.rllib.algorithms.dqn import DQNConfig
 
-    from su_rllib.experiment.spec.stock_runs import stock_config
+    from su_rllib.experiment.spec.algorithms.stock import stock_config
 
     on_gpu = like.num_gpus_per_learner if like else int(ON_GPU)
     like = like or settings_class("SU")(hiddens=[512])

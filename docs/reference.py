@@ -11,7 +11,8 @@ from docs import atari_tables
 from su_rllib.cli.app import app
 from su_rllib.core.settings import FIXED
 from su_rllib.envs.atari import AtariProtocol
-from su_rllib.experiment.spec import check_ours, old_keys
+from su_rllib.experiment.spec import old_keys
+from su_rllib.experiment.spec.algorithms.ours import ALWAYS_SO
 from su_rllib.experiment.spec.findings import nested_model
 from su_rllib.experiment.spec.schema import ExperimentSettings
 from su_rllib.methods import METHODS
@@ -68,7 +69,7 @@ def old_names():
 def always_so():
     rows = [
         (f"`{key}`", ", ".join(f"`{json.dumps(value)}`" for value in values), reason)
-        for key, (values, reason) in check_ours.ALWAYS_SO.items()
+        for key, (values, reason) in ALWAYS_SO.items()
     ]
     return table(("Key", "Accepted", "Because"), rows)
 

@@ -7,7 +7,7 @@ from docs.reference import BLOCK, refreshed
 from su_rllib.agent.acting import Explorer
 from su_rllib.agent.games import play_games
 from su_rllib.cli.app import app
-from su_rllib.experiment.spec.check_ours import result_keys
+from su_rllib.experiment.spec.algorithms.ours import result_keys
 from su_rllib.methods import METHODS
 from tests.rllib.building import built
 from tests.support import ROOT, Loop

@@ -118,9 +118,9 @@ def train(
     if dry_run:
         from su_rllib.experiment.runs.store import plain
 
-        keys = ("run", "env", "config", "stop")
         trials = [
-            {"experiment": experiment.name, **{key: getattr(trial, key) for key in keys}}
+            {"experiment": experiment.name, "run": trial.algorithm.name}
+            | {key: getattr(trial, key) for key in ("env", "config", "stop")}
             for experiment in experiments
             for trial in experiment.trials
         ]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 AUTO = "auto"
+AUTO_STAND_INS = {"num_env_runners": 0, "num_gpus_per_learner": 0, "num_cpus_for_main_process": 1}
 CPUS_PER_RUNNER_WITHOUT_GPU = 8  # a CPU learner is far slower than a runner, so it gets the rest
 BUSY_ENOUGH = 0.7  # with less work than this, a runner's core does more as a learner's thread
 MOST_CPUS_FOR_SMALL_NETWORK = 8  # its updates hardly gain from threads, so need no more runners
@@ -48,6 +49,11 @@ class Machine:
         memory = int(max(node.get("memory", 0) for node in nodes))
         hosts = sum("GPU" in node if gpus else "CPU" in node for node in nodes)
         return cls(sum(cpus), gpus, memory, max(cpus), max(1, hosts), ray.cluster_resources())
+
+
+def with_stand_ins(config: dict[str, Any]) -> dict[str, Any]:
+    """The config with the least number for each `auto`, to be checked before a machine is known."""
+    return config | {key: n for key, n in AUTO_STAND_INS.items() if config.get(key) == AUTO}
 
 
 def resolve_auto(

@@ -363,7 +363,7 @@ def test_public_files_that_cannot_run_are_refused_by_name(name, named):
 
 
 def test_public_files_resolve_to_what_their_authors_meant():
-    from su_rllib.experiment.spec.check_stock import default_config, for_rllib
+    from su_rllib.experiment.spec.algorithms.stock_keys import default_config, for_rllib
 
     def as_rllib_reads(name, *flags):
         trials = dry_run(shared("experiment-files", f"{name}.yaml"), *flags)[0]
@@ -382,7 +382,7 @@ def test_public_files_resolve_to_what_their_authors_meant():
 
 
 def test_rllibs_own_algorithms_get_four_frames_a_step():
-    from su_rllib.experiment.spec.stock_runs import make_atari
+    from su_rllib.experiment.spec.algorithms.stock import make_atari
 
     env = make_atari("pong", 84, {})
     observation, _ = env.reset(seed=0)

@@ -16,15 +16,12 @@ from su_rllib.agent.checkpoint.folder import (
 )
 from su_rllib.envs.atari import AtariProtocol, find_game
 from su_rllib.experiment.runs.store import Record, Store, plain
-from su_rllib.experiment.spec.check_ours import settings_of
+from su_rllib.experiment.spec.algorithms import algorithm_named
 from su_rllib.experiment.spec.findings import Findings
 from su_rllib.experiment.spec.nested import leaves
 from su_rllib.experiment.spec.plans import Experiment, TrialPlan
 from su_rllib.experiment.spec.stop_rules import reached
 from su_rllib.methods import METHODS
-from su_rllib.rllib.settings import settings_class
-
-STOCK_FIXED = ("env_config", "seed", "model_config", "num_atoms", "dueling", "clip_rewards")
 
 
 @dataclass
@@ -77,12 +74,12 @@ def arrange(experiment: Experiment, store: Store, resume: bool) -> list[Run]:
 
 
 def _new_record(trial: TrialPlan, experiment: str, trial_id: str) -> Record:
-    label = re.sub(r"[^\w.-]+", "-", f"{trial.run}_{trial.env_name}")[:80]
+    label = re.sub(r"[^\w.-]+", "-", f"{trial.algorithm.name}_{trial.env_name}")[:80]
     return Record(
         folder=f"{label}_{trial_id}",
         id=trial_id,
         experiment=experiment,
-        run=trial.run,
+        run=trial.algorithm.name,
         env=trial.env_name,
         config=plain(trial.config),
         stop=trial.stop,
@@ -96,7 +93,7 @@ def _new_record(trial: TrialPlan, experiment: str, trial_id: str) -> Record:
 def _continued(trial: TrialPlan, record: Record, store: Store, findings: Findings) -> Run:
     run, changes = Run(trial, record), _changes(record, trial)
     for path, (old, new) in changes.items():
-        if _is_fixed(trial.run, path):
+        if _is_fixed(trial, path):
             findings.at(path).refuse(
                 f"was {old} in {record.folder} and cannot become {new}; "
                 "set it back, or leave out --resume to start another run"
@@ -111,8 +108,9 @@ def _continued(trial: TrialPlan, record: Record, store: Store, findings: Finding
     run.checkpoints = _up_to_last_whole(trial, record, store, findings)
     if run.checkpoints:
         run.done = reached(trial.stop, record.checkpoints.get(run.checkpoints[-1], {}))
-        if not trial.ours:
-            findings.notice(f"RLlib's {trial.run} saves no replay, so any that it has starts empty")
+        if not trial.algorithm.uses_our_trainer:
+            name = trial.algorithm.name
+            findings.notice(f"RLlib's {name} saves no replay, so any that it has starts empty")
     elif record.status == "finished":
         findings.refuse(f"{record.folder} saved no checkpoint, so it cannot be extended")
     elif record.starts:
@@ -126,7 +124,7 @@ def _up_to_last_whole(
 ) -> list[str]:
     names, faults = store.checkpoints(record.folder), []
     while names:
-        if trial.ours and (store.is_local or names[-1] in record.checkpoints):
+        if trial.algorithm.uses_our_trainer and (store.is_local or names[-1] in record.checkpoints):
             try:
                 _verify(store.path(record.folder, names[-1]), store.filesystem)
                 break
@@ -157,16 +155,16 @@ def restore_location(path: str) -> str:
 def _check_restore(trial: TrialPlan, path: str, findings: Findings) -> None:
     if "://" not in path and not Path(restore_location(path)).is_dir():
         findings.refuse(f"there is no checkpoint at {path}")
-    elif trial.ours:
+    elif trial.algorithm.uses_our_trainer:
         try:
             saved = _verify(restore_location(path))["blueprint"]
         except (CheckpointError, OSError) as error:
             findings.refuse(str(error))
             return
-        wanted = plain(settings_of(trial.run, trial.config).model_dump())
-        pairs = {"run": (saved["run"], trial.run)}
-        if saved["run"] == trial.run:
-            kind = METHODS[trial.run].settings_class
+        wanted = plain(trial.full_config.model_dump())
+        pairs = {"run": (saved["run"], trial.algorithm.name)}
+        if saved["run"] == trial.algorithm.name:
+            kind = METHODS[trial.algorithm.name].settings_class
             had = plain(kind(**saved["settings"]).model_dump())  # newer keys have their defaults
             pairs |= {f"config.{key}": (had[key], wanted[key]) for key in kind.fixed_names()}
         for key, (old, new) in pairs.items():
@@ -181,15 +179,13 @@ def _same_names(varied: dict[str, Any]) -> dict[str, Any]:
 
 def _changes(record: Record, trial: TrialPlan) -> dict[str, tuple[Any, Any]]:
     def described(run: str, env: str, config: dict[str, Any]) -> dict[str, Any]:
-        if run in METHODS:
-            config = settings_of(run, config).model_dump() | config
-            config["replay_buffer_config"] = dict(settings_of(run, config).replay_buffer_config)
+        config = algorithm_named(run).spelled_out(config)
         if record.protocol and trial.protocol:
             config = config | {"env_config": dict(AtariProtocol(**config.get("env_config", {})))}
         return dict(leaves(plain({"run": run, "env": env, "config": config})))
 
     old = described(record.run, record.env, record.config)
-    new = described(trial.run, trial.env_name, trial.config)
+    new = described(trial.algorithm.name, trial.env_name, trial.config)
     paths = [path for path in old | new if old.get(path) != new.get(path)]
     identity = [path for path in paths if path in ("run", "env")]
     return {path: (old.get(path), new.get(path)) for path in identity or paths}
@@ -197,9 +193,9 @@ def _changes(record: Record, trial: TrialPlan) -> dict[str, tuple[Any, Any]]:
 
 def _distance(record: Record, trial: TrialPlan) -> tuple[bool, bool]:
     changes = _changes(record, trial)
-    return any(_is_fixed(trial.run, path) for path in changes), bool(changes)
+    return any(_is_fixed(trial, path) for path in changes), bool(changes)
 
 
-def _is_fixed(run: str, path: str) -> bool:
-    fixed = settings_class(run).fixed_names() if run in METHODS else STOCK_FIXED
+def _is_fixed(trial: TrialPlan, path: str) -> bool:
+    fixed = trial.algorithm.fixed_keys()
     return not path.startswith("config.") or path.split(".")[1] in fixed

@@ -40,7 +40,7 @@ def summarise(
 def how_to_watch(run: Run, store: Store) -> str | None:
     """The command that films the run's agent, if it is sure to be able to."""
     saved = store.checkpoints(run.record.folder)
-    if not (saved and store.is_local and run.plan.ours and run.plan.game):
+    if not (saved and store.is_local and run.plan.algorithm.uses_our_trainer and run.plan.game):
         return None
     checkpoint = store.shown(run.record.folder, saved[-1])
     flags = ["--episodes", "1", "--video", f"{run.plan.game}.mp4"]

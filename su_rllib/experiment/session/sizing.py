@@ -9,10 +9,8 @@ from pydantic import ValidationError
 from su_rllib.core.images import ImageShape, multiply_adds
 from su_rllib.core.task import Task
 from su_rllib.core.torsos import PLAIN
-from su_rllib.experiment.spec.check_ours import settings_of, with_stand_ins
 from su_rllib.experiment.spec.findings import Findings
 from su_rllib.experiment.spec.plans import Experiment, TrialPlan
-from su_rllib.replay.ring import replay_bytes
 from su_rllib.rllib.machine import AUTO, Machine, resolve_auto
 
 REPLAY_MEMORY_SHARE = 0.9
@@ -42,9 +40,11 @@ def trials_at_once(experiment: Experiment, trials: list[TrialPlan], machine: Mac
 
 
 def with_resources(trial: TrialPlan, machine: Machine, at_once: int) -> TrialPlan:
-    settings = full_config(trial) if trial.ours else PLAIN
-    images = bool(trial.task and settings.convolves(trial.task))
-    share = playing_share(settings, trial.task) if trial.ours and trial.task and trial.game else 0
+    images, share = bool(trial.task and PLAIN.convolves(trial.task)), 0.0
+    if trial.task and trial.algorithm.uses_our_trainer:
+        settings = trial.full_config
+        images = settings.convolves(trial.task)
+        share = playing_share(settings, trial.task) if trial.game else 0
     return replace(trial, config=resolve_auto(trial.config, machine, images, at_once, share))
 
 
@@ -55,19 +55,8 @@ def playing_share(settings: Any, task: Task) -> float:
     return playing / (playing + PASSES_PER_SAMPLE * settings.training_intensity * forward)
 
 
-def full_config(trial: TrialPlan) -> Any:
-    """An object with every setting as an attribute."""
-    if trial.ours:
-        return settings_of(trial.run, trial.config)
-    from su_rllib.experiment.spec.check_stock import default_config, for_rllib
-
-    return (
-        default_config(trial.run).copy().update_from_dict(for_rllib(with_stand_ins(trial.config)))
-    )
-
-
 def needs(trial: TrialPlan) -> dict[str, float]:
-    config = full_config(trial)
+    config = trial.full_config
     runners = config.num_env_runners + config.evaluation_num_env_runners
     on_gpu = config.num_gpus_per_learner
     remote_learner = getattr(config, "num_learners", 0) and not on_gpu
@@ -84,24 +73,20 @@ def needs(trial: TrialPlan) -> dict[str, float]:
 
 def replay_size(trial: TrialPlan) -> int:
     """In bytes, or 0 if it is not known."""
-    if trial.task and trial.ours:
-        return replay_bytes(trial.task, replay_capacity(trial))
-    if trial.task:  # RLlib's own buffers keep every stack of Atari frames whole, in float32
-        from su_rllib.experiment.spec.stock_runs import image_side
-
-        return replay_capacity(trial) * trial.task.stack * image_side(trial.config) ** 2 * 4
-    return 0
+    if not trial.task:
+        return 0
+    return trial.algorithm.replay_bytes(trial.config, trial.task, replay_capacity(trial))
 
 
 def replay_capacity(trial: TrialPlan) -> int:
-    buffer = getattr(full_config(trial), "replay_buffer_config", None) or {}
+    buffer = getattr(trial.full_config, "replay_buffer_config", None) or {}
     return dict(buffer).get("capacity", 0)
 
 
 def check_local_fit(trial: TrialPlan, machine: Machine, findings: Findings) -> None:
     findings = findings.at("config")
     try:
-        config, wanted = full_config(trial), needs(trial)
+        config, wanted = trial.full_config, needs(trial)
     except ValidationError as error:  # `auto` has become more runners than replay has room for
         findings.refuse(error.errors()[0]["msg"].removeprefix("Value error, "))
         return
@@ -139,6 +124,6 @@ def _fits_on_gpu(trial: TrialPlan, size: int, machine: Machine) -> bool:
     import torch
 
     share = trial.config.get("num_gpus_per_learner", 0)
-    if not (trial.ours and share and torch.cuda.is_available()):
+    if not (trial.algorithm.uses_our_trainer and share and torch.cuda.is_available()):
         return False
     return size < REPLAY_MEMORY_SHARE * share * torch.cuda.get_device_properties(0).total_memory

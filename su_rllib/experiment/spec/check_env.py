@@ -1,28 +1,18 @@
 """Checking a trial's environment, and measuring its observations."""
 
 import json
-import sys
 from typing import Any
 
 from pydantic import ValidationError
 
-from su_rllib.agent.actor import task_of
 from su_rllib.agent.suitability import atari_task
 from su_rllib.core.task import Task
 from su_rllib.envs.atari import FRAMES_PER_STEP, STACK, AtariProtocol
 from su_rllib.envs.base import EnvError
 from su_rllib.envs.source import EnvSource
+from su_rllib.experiment.spec.algorithms.base import AlgorithmSpec
+from su_rllib.experiment.spec.env_sources import source_of
 from su_rllib.experiment.spec.findings import Findings
-
-
-def source_of(env: Any, config: dict[str, Any]) -> EnvSource:
-    env_config, stack = config.get("env_config"), config.get("frame_stack")
-    arguments = (env, env_config if isinstance(env_config, dict) else {}, stack)
-    if "ray.tune.registry" not in sys.modules:  # slow to import, and then nothing is registered
-        return EnvSource(*arguments)
-    from su_rllib.rllib.environments import env_source
-
-    return env_source(*arguments)
 
 
 class EnvChecker:
@@ -32,7 +22,7 @@ class EnvChecker:
         self._tasks: dict[str, Task | None] = {}
 
     def check(
-        self, env: Any, config: dict[str, Any], ours: bool, findings: Findings
+        self, env: Any, config: dict[str, Any], algorithm: AlgorithmSpec, findings: Findings
     ) -> Task | None:
         """The task, if it can be known. On Atari this also tidies `env_config` in place."""
         if not (env and (isinstance(env, str) or callable(env))):
@@ -47,9 +37,9 @@ class EnvChecker:
                 if given.get("screen_size", protocol.screen_size) != protocol.screen_size:
                     here.at("env_config", "screen_size").refuse("must be as in training")
             return atari_task(protocol)
-        key = json.dumps([env, source.env_config, source.frame_stack, ours], default=repr)
+        key = json.dumps([env, source.env_config, source.frame_stack, algorithm.name], default=repr)
         if key not in self._tasks:
-            self._tasks[key] = _probe(source, ours, findings)
+            self._tasks[key] = _probe(source, algorithm, findings)
         return self._tasks[key]
 
 
@@ -71,14 +61,9 @@ def _check_atari(config: dict[str, Any], findings: Findings) -> AtariProtocol:
     return protocol or AtariProtocol()
 
 
-def _probe(source: EnvSource, ours: bool, findings: Findings) -> Task | None:
+def _probe(source: EnvSource, algorithm: AlgorithmSpec, findings: Findings) -> Task | None:
     try:
-        if not ours:  # RLlib's algorithms have their own rules about spaces
-            source.creator()(_context(source.env_config, 0)).close()
-            return None
-        envs = source.build(1, context=_context)
-        envs.close()
-        return task_of(envs)
+        return algorithm.probe(source)
     except EnvError as error:
         findings.at("env").refuse(str(error))
     except ValidationError as error:  # from our own tasks
@@ -89,14 +74,3 @@ def _probe(source: EnvSource, ours: bool, findings: Findings) -> Task | None:
             findings.at("config", "env_config").refuse(str(error).split(" was raised from")[0])
         # Any other fault is the environment's own, and the run shows its traceback.
     return None
-
-
-class _Context(dict):
-    """Stands in for RLlib's EnvContext, which takes seconds to import."""
-
-    worker_index = vector_index = num_workers = 0
-    remote = recreated_worker = False
-
-
-def _context(env_config: Any, index: int) -> dict[str, Any]:
-    return _Context(env_config)

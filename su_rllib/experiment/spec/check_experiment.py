@@ -4,15 +4,15 @@ import copy
 import re
 from typing import Any
 
-from su_rllib.experiment.spec import check_ours, old_keys
+from su_rllib.experiment.spec import old_keys
+from su_rllib.experiment.spec.algorithms import algorithm_named
 from su_rllib.experiment.spec.check_env import EnvChecker
-from su_rllib.experiment.spec.findings import Findings, nearest
+from su_rllib.experiment.spec.findings import Findings
 from su_rllib.experiment.spec.nested import MISSING, assign, lookup, remove
 from su_rllib.experiment.spec.plans import Experiment, TrialPlan
 from su_rllib.experiment.spec.schema import ExperimentSettings
 from su_rllib.experiment.spec.stop_rules import check_metric, check_stop, limit_of
 from su_rllib.experiment.spec.variants import MOST_TRIALS, Variant, expand
-from su_rllib.methods import METHODS
 
 FOLDER_NAME = re.compile(r"(?!\.\.?$)[^/\\\x00-\x1f]+")
 SCHEDULER_NAMES = {"asha": "asha", "asynchyperband": "asha", "async_hyperband": "asha"}
@@ -110,31 +110,18 @@ def _trial(variant: Variant, envs: EnvChecker, findings: Findings) -> TrialPlan 
         if isinstance(config.get(key), int | float) and config[key] > 1:
             in_config.at(key).refuse(f"asks for more than one learner ({config.pop(key)}); use 1")
 
-    ours = isinstance(run, str) and run in METHODS
+    algorithm = algorithm_named(str(run or ""))
+    if not algorithm.check_name(findings.at("run")):
+        envs.check(env, config, algorithm, findings)
+        return None
     known_problems = len(findings.problems)
-    if ours:
-        config = check_ours.check_config(run, config, in_config)
-    else:
-        from su_rllib.experiment.spec import check_stock
-
-        if not (isinstance(run, str) and check_stock.is_algorithm(run)):
-            names = [*METHODS, *check_stock.algorithm_names()]
-            hint = nearest(str(run).upper(), names) or nearest(run, names)
-            problem = f"unknown algorithm {run!r}" if run else "is missing"
-            if run in old_keys.REMOVED_ALGORITHMS:
-                problem, hint = f"{run} is gone from RLlib", ""
-            findings.at("run").refuse(problem + (hint or f"; there are {', '.join(names)}"))
-            envs.check(env, config, ours, findings)
-            return None
-        config = check_stock.check_config(run, config, in_config)
+    config = algorithm.check_config(config, in_config)
     sound = len(findings.problems) == known_problems
-    task = envs.check(env, config if sound else config | {"frame_stack": None}, ours, findings)
-    stop = check_stop(stop, run, config, findings.at("stop"))
-    trial = TrialPlan(run, env, config, stop, variant.varied, variant.sample, task)
-    if ours and task:
-        check_ours.check_suited(run, config, task, bool(trial.game), in_config)
-    if not ours and sound and env and trial.game:
-        check_stock.check_atari(config, in_config)
+    task = envs.check(env, config if sound else config | {"frame_stack": None}, algorithm, findings)
+    stop = check_stop(stop, algorithm, config, findings.at("stop"))
+    trial = TrialPlan(algorithm, env, config, stop, variant.varied, variant.sample, task)
+    if task:
+        algorithm.check_task(config, task, bool(trial.game), in_config)
     return trial
 
 
@@ -151,7 +138,8 @@ def _with_metrics(
     for trial in trials:
         for path in paths:
             if isinstance(key := lookup(values, path), str):
-                assign(values, path, check_metric(key, trial.run, trial.config, findings.at(path)))
+                current = check_metric(key, trial.algorithm, trial.config, findings.at(path))
+                assign(values, path, current)
         asha = values["scheduler"]
         if asha and not (
             asha["max_t"] or limit_of(trial.stop, old_keys.result_key(asha["time_attr"]))

@@ -4,25 +4,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from su_rllib.core.task import Task
-from su_rllib.experiment.spec.check_env import source_of
+from su_rllib.experiment.spec.algorithms.base import AlgorithmSpec
+from su_rllib.experiment.spec.env_sources import source_of
 from su_rllib.experiment.spec.findings import Findings
 from su_rllib.experiment.spec.schema import ExperimentSettings
-from su_rllib.methods import METHODS
 
 
 @dataclass(frozen=True)
 class TrialPlan:
-    run: str
+    algorithm: AlgorithmSpec
     env: Any
     config: dict[str, Any]
     stop: dict[str, float]
     varied: dict[str, Any]
     sample: int
     task: Task | None
-
-    @property
-    def ours(self) -> bool:
-        return self.run in METHODS
 
     @property
     def game(self) -> str | None:
@@ -32,13 +28,11 @@ class TrialPlan:
     def protocol(self) -> str | None:
         if not self.game:
             return None
-        protocol = source_of(self.env, self.config).protocol
-        if self.ours:
-            return protocol.describe()
-        sticky = protocol.repeat_action_probability
-        return (
-            f"RLlib's wrappers: sticky actions {sticky:g}, 4 frames a step, a score for each life"
-        )
+        return self.algorithm.describe(source_of(self.env, self.config).protocol)
+
+    @property
+    def full_config(self) -> Any:
+        return self.algorithm.full_config(self.config)
 
     @property
     def env_name(self) -> str:

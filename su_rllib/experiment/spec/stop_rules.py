@@ -6,11 +6,10 @@ from typing import Any
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
 from su_rllib.analysis.keys import STEPS
-from su_rllib.experiment.spec.check_ours import result_keys
+from su_rllib.experiment.spec.algorithms.base import AlgorithmSpec
 from su_rllib.experiment.spec.findings import Findings, nearest
 from su_rllib.experiment.spec.nested import leaves
 from su_rllib.experiment.spec.old_keys import RENAMED, result_key
-from su_rllib.methods import METHODS
 
 _GAMES = {key for key in RENAMED["result"].values() if key != STEPS}
 EVERY_ALGORITHM_REPORTS = {
@@ -26,10 +25,11 @@ EVERY_ALGORITHM_REPORTS = {
 OURS_KEEP = ("timesteps_total", "episode_reward_mean")  # we report these under both names
 
 
-def check_metric(key: str, run: str, config: dict[str, Any], findings: Findings) -> str:
+def check_metric(
+    key: str, algorithm: AlgorithmSpec, config: dict[str, Any], findings: Findings
+) -> str:
     """The key under a name that this algorithm reports."""
-    ours = run in METHODS
-    if ours and key in OURS_KEEP:
+    if algorithm.uses_our_trainer and key in OURS_KEEP:
         return key
     if (current := result_key(key)) != key:
         findings.notice(f"read as {current}")
@@ -38,19 +38,20 @@ def check_metric(key: str, run: str, config: dict[str, Any], findings: Findings)
     open_ended = any(name.startswith("callbacks") for name in config)  # they may add any key
     if current in EVERY_ALGORITHM_REPORTS or open_ended:
         return current
-    known = result_keys(run) if ours else []
-    if current not in known and (ours or not current.startswith(("learners/", "timers/"))):
-        valid = [*EVERY_ALGORITHM_REPORTS, *known, *RENAMED["result"]]
-        findings.refuse(f"{run} reports no such result{nearest(key, valid)}")
+    known = algorithm.result_keys()
+    groups = tuple(name for name in known if name.endswith("/"))
+    if current not in known and not current.startswith(groups):
+        valid = {*EVERY_ALGORITHM_REPORTS, *known, *RENAMED["result"]}.difference(groups)
+        findings.refuse(f"{algorithm.name} reports no such result{nearest(key, valid)}")
     return current
 
 
 def check_stop(
-    stop: dict[str, Any], run: str, config: dict[str, Any], findings: Findings
+    stop: dict[str, Any], algorithm: AlgorithmSpec, config: dict[str, Any], findings: Findings
 ) -> dict[str, float]:
     rules: dict[str, float] = {}
     for key, value in leaves(stop, "/"):
-        current = check_metric(key, run, config, findings.at(key))
+        current = check_metric(key, algorithm, config, findings.at(key))
         try:
             limit = TypeAdapter(FiniteFloat).validate_python(
                 None if value is bool(value) else value

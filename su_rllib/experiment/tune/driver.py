@@ -41,7 +41,7 @@ def run_under_tune(
         run.plan = with_resources(run.plan, machine, at_once)
 
     first = runs[0].plan
-    what = f"{first.run} on {first.env_name}"
+    what = f"{first.algorithm.name} on {first.env_name}"
     say(f"{experiment.name}: " + (f"{len(runs)} trials, {at_once} at a time" if runs[1:] else what))
     lines = dict.fromkeys(item for run in runs for item in choices(run.plan).items())
     for label, text in [*lines, ("results", store.shown())]:
@@ -61,7 +61,7 @@ def run_under_tune(
     trial_config(first)  # registers the algorithm, which Tune looks up before any trial
     with closing(progress):
         tune.run(
-            first.run,
+            first.algorithm.name,
             name=experiment.name,
             storage_path=store.storage_path,
             search_alg=queue,
@@ -79,4 +79,4 @@ def run_under_tune(
 
 def _bundles(trial: TrialPlan) -> list[dict[str, float]]:
     config = trial_config(trial)
-    return get_trainable_cls(trial.run).default_resource_request(config).bundles
+    return get_trainable_cls(trial.algorithm.name).default_resource_request(config).bundles

@@ -14,7 +14,7 @@ from su_rllib.analysis.wording import counted, duration
 from su_rllib.envs.atari import FRAMES_PER_STEP
 from su_rllib.experiment.runs.arrangement import Run
 from su_rllib.experiment.runs.summary import score_text
-from su_rllib.experiment.session.sizing import full_config, replay_capacity, replay_size
+from su_rllib.experiment.session.sizing import replay_capacity, replay_size
 from su_rllib.experiment.spec.plans import TrialPlan
 from su_rllib.experiment.spec.stop_rules import limit_of
 
@@ -23,7 +23,7 @@ LABEL = progress.TextColumn("{task.description}", markup=False)
 
 
 def choices(trial: TrialPlan) -> dict[str, str]:
-    config = full_config(trial)
+    config = trial.full_config
     gpus, runners = config.num_gpus_per_learner, config.num_env_runners
     envs = counted(config.num_envs_per_env_runner, "environment")
     cpus = config.num_cpus_for_main_process
@@ -66,7 +66,7 @@ class Progress(tune.Callback):
         then, before = self._last.get(trial.trial_id, (-math.inf, {}))
         if now - then < LINE_INTERVAL_S and not result.get("done"):
             return
-        if not before and run.plan.ours and run.plan.config.get("num_gpus_per_learner"):
+        if not before and "replay_device" in result and run.plan.config.get("num_gpus_per_learner"):
             self.say(f"{trial}: replay is on {result['replay_device']}")
         self._last[trial.trial_id] = now, flat
         steps, limit = flat.get(STEPS, 0), limit_of(run.plan.stop, STEPS)

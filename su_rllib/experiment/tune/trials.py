@@ -4,10 +4,8 @@ Tune cannot continue a finished trial or take changed settings, so a resumed run
 that has the old one's id, folder and checkpoints.
 """
 
-import copy
 from typing import Any
 
-import gymnasium as gym
 from ray import tune
 from ray.exceptions import RayTaskError
 from ray.train._internal.session import _TrainingResult
@@ -17,25 +15,14 @@ from ray.tune.search import SearchAlgorithm
 from su_rllib.analysis.keys import STEPS
 from su_rllib.experiment.runs.arrangement import Run, restore_location
 from su_rllib.experiment.runs.store import Store
-from su_rllib.experiment.spec.check_env import source_of
-from su_rllib.experiment.spec.check_stock import stock_class
 from su_rllib.experiment.spec.plans import TrialPlan
 from su_rllib.experiment.spec.schema import ExperimentSettings
-from su_rllib.experiment.spec.stock_runs import stock_config
 from su_rllib.experiment.spec.stop_rules import limit_of, reached
-from su_rllib.rllib.algorithms import algorithm_class
 
 
 def trial_config(trial: TrialPlan) -> dict[str, Any]:
     """Register what the trial needs with Tune, and return the config that RLlib gets."""
-    tune.register_trainable(trial.run, (algorithm_class if trial.ours else stock_class)(trial.run))
-    if not trial.ours:
-        return stock_config(trial.env, trial.config)
-    if not trial.game and source_of(trial.env, trial.config).env in gym.registry:
-        spec = gym.registry[trial.env]  # it may have been registered in this process alone
-        tune.register_env(trial.env, lambda keys: gym.make(spec, disable_env_checker=True, **keys))
-    limit = limit_of(trial.stop, STEPS)
-    return copy.deepcopy(trial.config) | {"env": trial.env, "_step_limit": limit}
+    return trial.algorithm.register(trial.env, trial.config, limit_of(trial.stop, STEPS))
 
 
 class RunTrial(Trial):
@@ -82,7 +69,7 @@ class Queue(SearchAlgorithm):
     def _trial(self, run: Run) -> Trial:
         settings, record, store = self.settings, run.record, self.store
         trial = RunTrial(
-            run.plan.run,
+            run.plan.algorithm.name,
             config=trial_config(run.plan),
             trial_id=record.id,
             storage=self.storage,

@@ -16,7 +16,6 @@ from ray.tune.experiment import Trial
 from su_rllib.analysis.keys import STEPS
 from su_rllib.experiment.runs.arrangement import Run
 from su_rllib.experiment.runs.store import Store, plain
-from su_rllib.experiment.session.sizing import full_config
 from su_rllib.experiment.spec.schema import WandbSettings
 
 
@@ -37,7 +36,7 @@ class WandbLogger(tune.Callback):
         record, name = run.record, settings.name
         if name and len(self.runs) > 1:
             name = f"{name}_{record.id}"
-        config = full_config(run.plan).model_dump() if run.plan.ours else run.plan.config
+        config = run.plan.algorithm.spelled_out(run.plan.config)
         with self._guard(trial):
             self.open[record.id] = logged = wandb.init(
                 project=settings.project,

@@ -14,9 +14,10 @@ from ray.tune.registry import TRAINABLE_CLASS, _global_registry, get_trainable_c
 
 from su_rllib.envs.atari import AtariProtocol
 from su_rllib.experiment.spec import old_keys
-from su_rllib.experiment.spec.check_ours import UNIFORM_BUFFERS, with_stand_ins
+from su_rllib.experiment.spec.algorithms.ours import UNIFORM_BUFFERS
 from su_rllib.experiment.spec.findings import Findings, nearest
 from su_rllib.experiment.spec.nested import MISSING, assign, lookup, remove
+from su_rllib.rllib.machine import with_stand_ins
 
 DEPRECATED = -1  # the default that RLlib gives a key which it has stopped reading
 MODEL_KEYS = {field.name for field in dataclasses.fields(DefaultModelConfig)} | {"dim"}
@@ -36,14 +37,6 @@ ONLY_OLD_STACK = {
 }
 """Keys whose other values need RLlib's old API stack."""
 COUNTS = ("num_", "min_sample", "min_train", "train_batch", "minibatch", "rollout_", "n_step")
-
-
-def algorithm_names() -> list[str]:
-    return list(ALGORITHMS)
-
-
-def is_algorithm(run: str) -> bool:
-    return run in ALGORITHMS or _global_registry.contains(TRAINABLE_CLASS, run)
 
 
 def stock_class(run: str) -> Any:

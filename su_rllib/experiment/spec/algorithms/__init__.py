@@ -1,0 +1,13 @@
+"""What a `run:` key names: one of our algorithms, or one of RLlib's own."""
+
+from su_rllib.experiment.spec.algorithms.base import AlgorithmSpec
+from su_rllib.experiment.spec.algorithms.ours import OurAlgorithm
+from su_rllib.methods import METHODS
+
+
+def algorithm_named(name: str) -> AlgorithmSpec:
+    if name in METHODS:
+        return OurAlgorithm(name)
+    from su_rllib.experiment.spec.algorithms.stock import StockAlgorithm  # RLlib is slow to load
+
+    return StockAlgorithm(name)
