@@ -7,7 +7,7 @@ import torch
 
 from su_rllib.agent.settings import ReplaySettings
 from su_rllib.core.task import Task
-from su_rllib.core.torsos import ImageTorso
+from su_rllib.core.torsos import Torso
 from su_rllib.methods.base import Method
 from su_rllib.replay.ring import replay_bytes
 
@@ -21,8 +21,8 @@ def prepare_for_device(method: Method, device: torch.device, cpu_bfloat16: bool 
         in_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         in_bfloat16 = cpu_bfloat16 and cpu_has_bfloat16()
-    for torso in _image_torsos(method):
-        torso.use_bfloat16 = in_bfloat16
+    for torso in _torsos(method):
+        torso.set_bfloat16(in_bfloat16)
     return method.to(device)
 
 
@@ -48,14 +48,12 @@ def has_amx() -> bool:
 
 def act_in_bfloat16(method: Method) -> None:
     """For a copy that is never trained. Its weights are rounded once, not at every step."""
-    for torso in _image_torsos(method):
-        torso.convolutions.bfloat16()
-        torso.dense.bfloat16()
-        torso.use_bfloat16 = True
+    for torso in _torsos(method):
+        torso.set_bfloat16(True, round_weights=True)
 
 
-def _image_torsos(method: Method) -> list[ImageTorso]:
-    return [module for module in method.modules() if isinstance(module, ImageTorso)]
+def _torsos(method: Method) -> list[Torso]:
+    return [module for module in method.modules() if isinstance(module, Torso)]
 
 
 def replay_device(

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +9,7 @@ from torch.nn import functional as F
 
 from su_rllib.core.task import Task
 from su_rllib.core.torso_settings import TorsoSettings
-from su_rllib.core.torsos import PLAIN, ImageTorso, StateTorso, make_torso
+from su_rllib.core.torsos import PLAIN, make_torso
 
 
 class Ensemble(nn.Module):
@@ -26,27 +25,22 @@ class Ensemble(nn.Module):
         super().__init__()
         hiddens = hiddens or ([512] if settings.convolves(task) else [50, 50])
         self.members, self.layer_norm = members, settings.layer_norm
-        self.torso = torso = make_torso(task, [members * hiddens[0]], 0, settings, members)
-        first: Any = (
-            torso.table.weight.T if isinstance(torso, StateTorso) else torso.dense[0].weight
-        )
+        self.torso = make_torso(task, [members * hiddens[0]], 0, settings, members)
         self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
         for inputs, outputs in pairwise([*hiddens, task.num_actions]):
             self.weights.append(torch.empty(members, inputs, outputs))
             self.biases.append(torch.zeros(members, 1, outputs))
-        for stacked in (first.unflatten(0, (members, -1)), *self.weights):
+        for stacked in (self.torso.first_dense_weight.unflatten(0, (members, -1)), *self.weights):
             for of_member in stacked.data:
                 nn.init.xavier_uniform_(of_member)
 
     def forward(self, observations: Tensor) -> Tensor:
         """[batch, actions, members]"""
-        if isinstance(self.torso, ImageTorso):
+        shared = self.torso.convolve(observations)
+        if self.torso.convolved_size:
             # Every member's gradient enters the shared part, so it is scaled down to their mean.
-            shared = self.torso.convolve(observations)
-            hidden = self.torso.finish(torch.lerp(shared.detach(), shared, 1 / self.members))
-        else:
-            hidden = self.torso(observations)
-        hidden = hidden.unflatten(1, (self.members, -1)).transpose(0, 1)
+            shared = torch.lerp(shared.detach(), shared, 1 / self.members)
+        hidden = self.torso.finish(shared).unflatten(1, (self.members, -1)).transpose(0, 1)
         for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             if depth and self.layer_norm:
                 hidden = F.layer_norm(hidden, hidden.shape[2:])

@@ -39,8 +39,26 @@ def relu_layers(sizes: Sequence[int], layer_norm: bool = False, members: int = 1
 
 
 class Torso(nn.Module):
+    """A method may share what `convolve` gives between several heads, and `finish` the rest."""
+
     size: int
     dense: nn.Sequential
+    convolved_size = 0  # 0: there are no convolutions, and `convolve` gives the observations back
+    use_bfloat16 = False
+
+    def convolve(self, observations: Tensor) -> Tensor:
+        return observations
+
+    def finish(self, convolved: Tensor) -> Tensor:
+        return self(convolved)
+
+    @property
+    def first_dense_weight(self) -> Tensor:
+        """[outputs, inputs]"""
+        return self.dense.get_parameter("0.weight")
+
+    def set_bfloat16(self, on: bool, round_weights: bool = False) -> None:
+        """Only convolutions gain from it. `round_weights` is for a copy that is never trained."""
 
 
 class ImageTorso(Torso):
@@ -63,7 +81,6 @@ class ImageTorso(Torso):
         self.outputs = outputs_covering(layers, self.image.sides)
         self.padded = pixels_read(layers, self.outputs)
         self.scaler = _scaler(task, settings)
-        self.use_bfloat16 = False
 
         (filters, kernel, stride), channels = layers[0], self.image.channels
         self.block = math.gcd(kernel[0], stride[0]), math.gcd(kernel[1], stride[1])
@@ -108,6 +125,12 @@ class ImageTorso(Torso):
     def finish(self, convolved: Tensor) -> Tensor:
         with self._precision(convolved):
             return self.dense(convolved).to(torch.get_default_dtype())
+
+    def set_bfloat16(self, on: bool, round_weights: bool = False) -> None:
+        self.use_bfloat16 = on
+        if on and round_weights:
+            self.convolutions.bfloat16()
+            self.dense.bfloat16()
 
     def _precision(self, inputs: Tensor) -> AbstractContextManager:
         if not self.use_bfloat16:
@@ -157,6 +180,10 @@ class StateTorso(Torso):
 
     def forward(self, observations: Tensor) -> Tensor:
         return self.dense(self.norm(self.table(self.rows(observations)) + self.bias).relu_())
+
+    @property
+    def first_dense_weight(self) -> Tensor:
+        return self.table.weight.T
 
     def rows(self, observations: Tensor) -> Tensor:
         return observations - self.first_state if self.first_state else observations

@@ -13,7 +13,7 @@ from su_rllib.core.posterior import absorb_in_turn
 from su_rllib.core.settings import FIXED
 from su_rllib.core.targets import in_chunks, pick, segment_returns, td_target
 from su_rllib.core.task import Task
-from su_rllib.core.torsos import ImageTorso, make_torso, relu_layers, xavier_linear
+from su_rllib.core.torsos import make_torso, relu_layers, xavier_linear
 from su_rllib.core.transitions import Transitions
 from su_rllib.methods.base import Loss, Method, MethodSettings, jitter
 
@@ -45,7 +45,7 @@ class UBE(Method):
         super().__init__(task, settings)
         self.torso = torso = make_torso(task, settings.hiddens, image_hidden=512, settings=settings)
         self.head = xavier_linear(torso.size, task.num_actions)
-        if isinstance(torso, ImageTorso):  # u reads the convolutions, and does not train them
+        if torso.convolved_size:  # u reads the convolutions, and does not train them
             u_body: nn.Module = relu_layers([torso.convolved_size, torso.size], settings.layer_norm)
         else:
             u_body = make_torso(task, settings.hiddens, image_hidden=0, settings=settings)
@@ -106,25 +106,19 @@ class UBE(Method):
         )
 
     def _local_variances(self, inputs: Tensor, actions: Tensor) -> Tensor:
-        features = self._features(inputs)
+        features = self.torso.finish(inputs)
         variances = features.new_empty(len(actions))
         for action, covariance in enumerate(self.covariances):
             variances[actions == action] = absorb_in_turn(covariance, features[actions == action])
         return variances
 
     def _behave(self, inputs: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor, Tensor]:
-        q, u = self.head(self._features(inputs)), self.u_network(inputs)
+        q, u = self.head(self.torso.finish(inputs)), self.u_network(inputs)
         return q, u, jitter(q, self.settings.uncertainty_scale * self._root(u), rng)
 
     def _u_inputs(self, observations: Tensor) -> Tensor:
-        if isinstance(self.torso, ImageTorso):
-            return self.torso.convolve(observations).float()
-        return observations
-
-    def _features(self, inputs: Tensor) -> Tensor:
-        return (
-            self.torso.finish(inputs) if isinstance(self.torso, ImageTorso) else self.torso(inputs)
-        )
+        convolved = self.torso.convolve(observations)
+        return convolved.float() if convolved.dtype == torch.bfloat16 else convolved
 
     def _root(self, u: Tensor) -> Tensor:
         return u.clamp(min=self.settings.min_uncertainty).sqrt()
