@@ -69,6 +69,11 @@ class Method(nn.Module, ABC):
         """What the greedy policy maximises, [batch, actions]."""
         return self.q_values(observations)
 
+    def act_greedily(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        """The first best action of each row, as the environment numbers it, and the scores."""
+        scores = self.greedy_scores(observations)
+        return scores.argmax(1) + self.task.first_action, scores
+
     def draw(self, count: int, rng: np.random.Generator) -> Tensor:
         """Fresh hypotheses, [count, size]."""
         return torch.zeros(count, 1)

@@ -48,10 +48,9 @@ class MethodModule(TorchRLModule):
 
     def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
         """The greedy actions. Exploring needs an episode's state, which the policy keeps."""
-        task = self.method.task
-        observations = torch.as_tensor(batch[Columns.OBS], dtype=getattr(torch, task.dtype))
-        scores = self.method.greedy_scores(observations)
-        return {Columns.ACTIONS: scores.argmax(1) + task.first_action}
+        dtype = getattr(torch, self.method.task.dtype)
+        actions, _ = self.method.act_greedily(torch.as_tensor(batch[Columns.OBS], dtype=dtype))
+        return {Columns.ACTIONS: actions}
 
     def get_state(self, *args: Any, inference_only: bool = False, **kwargs: Any) -> Weights:
         """RLlib's own conversion would round the posterior's float64 to float32."""

@@ -41,7 +41,7 @@ class Agent:
     def act(self, observations: ArrayLike) -> np.ndarray | int:
         """The greedy action."""
         batch, single = as_batch(self.method.task, observations)
-        actions = self.method.greedy_scores(batch).argmax(1).numpy() + self.method.task.first_action
+        actions = self.method.act_greedily(batch)[0].numpy()
         return int(actions[0]) if single else actions
 
     def q_values(self, observations: ArrayLike) -> np.ndarray:

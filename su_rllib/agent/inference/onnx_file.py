@@ -32,12 +32,8 @@ class _GreedyPolicy(nn.Module):
 
     def forward(self, observations: Tensor) -> tuple[Tensor, ...]:
         method = self.method
-        scores, deviations = method.greedy_scores(observations), method.q_deviations(observations)
-        outputs = (
-            scores.argmax(1) + method.task.first_action,
-            scores,
-            method.q_values(observations),
-        )
+        outputs = (*method.act_greedily(observations), method.q_values(observations))
+        deviations = method.q_deviations(observations)
         return outputs if deviations is None else (*outputs, deviations)
 
 
