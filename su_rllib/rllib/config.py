@@ -12,10 +12,10 @@ from ray.tune.result import STDERR_FILE, STDOUT_FILE, TRIAL_INFO
 from ray.util import log_once
 
 from su_rllib.agent.suitability import atari_task, problems_on_atari, refuse_unsuited
-from su_rllib.rllib.env_runner import MethodEnvRunner
+from su_rllib.envs.atari import STACK
 from su_rllib.rllib.environments import env_source
 from su_rllib.rllib.learner import MethodLearner
-from su_rllib.rllib.module import MethodModule, module_config
+from su_rllib.rllib.module import MethodModule
 from su_rllib.rllib.settings import RunSettings, method_settings, settings_class
 
 RLLIB_APPLIES = {
@@ -40,14 +40,11 @@ RLLIB_APPLIES = {
 class MethodConfig(AlgorithmConfig):
     """`training()` also takes every key of docs/config.md that RLlib's own methods lack."""
 
-    run: ClassVar[str]
+    run: ClassVar[str] = "SU"
 
     def __init__(self, algo_class: type | None = None):
-        from su_rllib.rllib.algorithms import algorithm_class
-
-        super().__init__(algo_class or algorithm_class(self.run))
+        super().__init__(algo_class)
         self.__dict__.update(settings_class(self.run)().model_dump())
-        self.env_runner_cls = MethodEnvRunner
         self.log_sys_usage = False
         # There are no connectors, and syncing them would make the learner wait for every runner.
         self.merge_env_runner_states = self.broadcast_env_runner_states = False
@@ -60,6 +57,16 @@ class MethodConfig(AlgorithmConfig):
         values = {name: getattr(self, name) for name in kind.model_fields}
         values["train_batch_size"] = self.train_batch_size_per_learner
         return kind(**values)
+
+    def module_config(self) -> dict[str, Any]:
+        """All that it takes to build the method, besides the spaces."""
+        atari = self.env and env_source(self.env, self.env_config, self.frame_stack).game
+        return {
+            "run": self.run,
+            "settings": method_settings(self.run, self.settings).model_dump(),
+            "stack": STACK if atari else self.frame_stack or 1,
+            "seed": self.seed,
+        }
 
     def training(self, **kwargs: Any) -> Self:
         for name in kwargs.keys() & settings_class(self.run).model_fields.keys():
@@ -90,7 +97,7 @@ class MethodConfig(AlgorithmConfig):
         super().validate()
 
     def get_default_rl_module_spec(self) -> RLModuleSpec:
-        return RLModuleSpec(module_class=MethodModule, model_config=module_config(self))
+        return RLModuleSpec(module_class=MethodModule, model_config=self.module_config())
 
     def get_default_learner_class(self) -> type[MethodLearner]:
         return MethodLearner

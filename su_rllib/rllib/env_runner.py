@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import deque
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import ray
@@ -21,12 +21,10 @@ from su_rllib.agent.games import Games, play_games
 from su_rllib.agent.seeds import Purpose, make_rng
 from su_rllib.core.transitions import Fragment, NonFiniteError
 from su_rllib.envs.base import Envs
+from su_rllib.rllib.config import MethodConfig
 from su_rllib.rllib.environments import env_source
 from su_rllib.rllib.module import Weights
 from su_rllib.rllib.policy import SUTorchPolicy
-
-if TYPE_CHECKING:
-    from su_rllib.rllib.config import MethodConfig
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +48,7 @@ class Reply(NamedTuple):
 class MethodEnvRunner(EnvRunner, Checkpointable):
     """It keeps nothing worth saving: weights and seeds come with every request."""
 
-    def __init__(self, *, config: "MethodConfig", **kwargs: Any):
+    def __init__(self, *, config: MethodConfig, **kwargs: Any):
         super().__init__(config=config, **kwargs)
         self.settings = self.config.settings
         self.source = env_source(config.env, config.env_config, config.frame_stack)

@@ -1,6 +1,6 @@
 """A method as an RLModule."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,26 +11,10 @@ from su_rllib.agent.blueprint import build_method
 from su_rllib.agent.checkpoint.migrations import upgraded_weights
 from su_rllib.core.task import Task
 from su_rllib.core.transitions import view_as_tensor
-from su_rllib.envs.atari import STACK
 from su_rllib.methods import METHODS
-from su_rllib.rllib.environments import env_source
 from su_rllib.rllib.quiet import silence_false_deprecation
-from su_rllib.rllib.settings import method_settings
-
-if TYPE_CHECKING:
-    from su_rllib.rllib.config import MethodConfig
 
 Weights = dict[str, np.ndarray]
-
-
-def module_config(config: "MethodConfig") -> dict[str, Any]:
-    atari = config.env and env_source(config.env, config.env_config, config.frame_stack).game
-    return {
-        "run": config.run,
-        "settings": method_settings(config.run, config.settings).model_dump(),
-        "stack": STACK if atari else config.frame_stack or 1,
-        "seed": config.seed,
-    }
 
 
 class MethodModule(TorchRLModule):

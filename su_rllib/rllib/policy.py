@@ -1,7 +1,7 @@
 """The policy through which every runner acts."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,10 +14,8 @@ from torch import Tensor
 
 from su_rllib.agent.acting import Explorer
 from su_rllib.core.transitions import view_as_tensor
-from su_rllib.rllib.module import MethodModule, Weights, module_config
-
-if TYPE_CHECKING:
-    from su_rllib.rllib.config import MethodConfig
+from su_rllib.rllib.config import MethodConfig
+from su_rllib.rllib.module import MethodModule, Weights
 
 OFF_GREEDY = "off_greedy"
 
@@ -30,16 +28,14 @@ class SUTorchPolicy(TorchPolicyV2):
     """
 
     def __init__(
-        self, observation_space: Space, action_space: Space, config: "MethodConfig | dict[str, Any]"
+        self, observation_space: Space, action_space: Space, config: MethodConfig | dict[str, Any]
     ):
         if isinstance(config, dict):  # as RLlib's policies are built, and restored
-            from su_rllib.rllib.algorithms import SUConfig
-
             known = config.get("_module_config")
-            self.module_config = known or module_config(SUConfig().update_from_dict(config))
-            options = SUConfig().to_dict() | config
+            self.module_config = known or MethodConfig().update_from_dict(config).module_config()
+            options = MethodConfig().to_dict() | config
         else:
-            self.module_config, options = module_config(config), config.to_dict()
+            self.module_config, options = config.module_config(), config.to_dict()
         options |= {"_module_config": self.module_config, "num_gpus": 0}
         super().__init__(observation_space, action_space, options)
         rng = np.random.default_rng(self.module_config["seed"])
