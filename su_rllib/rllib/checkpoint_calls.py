@@ -12,15 +12,15 @@ from pyarrow import fs
 from ray import cloudpickle
 from ray.rllib.algorithms import Algorithm
 from ray.rllib.callbacks.utils import make_callback
-from ray.train._internal.session import _TrainingResult
 from ray.tune import Checkpoint
 
 from su_rllib.agent.checkpoint.folder import STATE, replace_file, verified_files
 from su_rllib.agent.checkpoint.trainer_state import load_trainer, save_trainer
 from su_rllib.agent.seeds import Purpose, make_rng
 from su_rllib.rllib.machine import Machine, shrink_to_fit
+from su_rllib.rllib.ray_internals import SaveResult, next_checkpoint_path, save_result
 
-Location: TypeAlias = str | os.PathLike[str] | Checkpoint | _TrainingResult
+Location: TypeAlias = str | os.PathLike[str] | Checkpoint | SaveResult
 
 
 class CheckpointCalls(Algorithm):
@@ -51,20 +51,19 @@ class CheckpointCalls(Algorithm):
         config = self.settings.model_dump() | callbacks | {"env": self.config.env}
         return (config,), {"fit_to_machine": True}
 
-    def save(self, checkpoint_dir: str | os.PathLike[str] | None = None) -> _TrainingResult:
+    def save(self, checkpoint_dir: str | os.PathLike[str] | None = None) -> SaveResult:
         storage = self._storage
         if checkpoint_dir or not storage or storage.storage_filesystem.type_name != "local":
             return super().save(checkpoint_dir and str(Path(checkpoint_dir).absolute()))
         # Tune would write gigabytes to /tmp and then copy them, leaving half a folder if killed.
         metrics = dict(self._last_result or {})
-        storage._update_checkpoint_index(metrics)
-        final = Path(storage.checkpoint_fs_path)
+        final = Path(next_checkpoint_path(storage, metrics))
         partial = final.with_name(".saving")
         shutil.rmtree(partial, ignore_errors=True)
         self.save_to_path(partial)
         shutil.rmtree(final, ignore_errors=True)  # from a save that Tune never heard finish
         partial.rename(final)
-        return _TrainingResult(Checkpoint(str(final), storage.storage_filesystem), metrics)
+        return save_result(Checkpoint(str(final), storage.storage_filesystem), metrics)
 
     def save_to_path(self, path: Any = None, *, filesystem: Any = None, **kwargs: Any) -> str:
         target = _as_checkpoint(path or tempfile.mkdtemp(), filesystem)
@@ -78,7 +77,7 @@ class CheckpointCalls(Algorithm):
         return target.path
 
     def restore(self, checkpoint_path: Location) -> None:
-        whole = isinstance(checkpoint_path, _TrainingResult)
+        whole = isinstance(checkpoint_path, SaveResult)
         super().restore(checkpoint_path if whole else _as_checkpoint(checkpoint_path))
 
     def restore_from_path(self, path: Location, *, filesystem: Any = None) -> None:
@@ -117,7 +116,7 @@ class CheckpointCalls(Algorithm):
 
 
 def _as_checkpoint(location: Location, filesystem: Any = None) -> Checkpoint:
-    if isinstance(location, _TrainingResult):
+    if isinstance(location, SaveResult):
         return location.checkpoint
     if isinstance(location, Checkpoint):
         return location

@@ -16,6 +16,7 @@ from su_rllib.envs.atari import STACK
 from su_rllib.rllib.environments import env_source
 from su_rllib.rllib.learner import MethodLearner
 from su_rllib.rllib.module import MethodModule
+from su_rllib.rllib.ray_internals import attribute_for
 from su_rllib.rllib.settings import RunSettings, method_settings, settings_class
 
 RLLIB_APPLIES = {
@@ -115,7 +116,7 @@ class MethodConfig(AlgorithmConfig):
     def _refuse_unknown(self, keys: dict[str, Any]) -> None:
         """RLlib would keep a misspelt key as a new attribute."""
         for key in keys.keys() - {TRIAL_INFO, STDOUT_FILE, STDERR_FILE, "learner_class"}:
-            if not hasattr(self, self._translate_special_keys(key, warn_deprecated=False)):
+            if not hasattr(self, attribute_for(self, key)):
                 nearest = difflib.get_close_matches(key, settings_class(self.run).model_fields, 1)
                 hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
                 raise ValueError(f"{self.run} has no setting {key!r}{hint}")

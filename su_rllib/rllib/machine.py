@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from su_rllib.rllib.ray_internals import local_cpus_and_memory
+
 AUTO = "auto"
 AUTO_STAND_INS = {"num_env_runners": 0, "num_gpus_per_learner": 0, "num_cpus_for_main_process": 1}
 CPUS_PER_RUNNER_WITHOUT_GPU = 8  # a CPU learner is far slower than a runner, so it gets the rest
@@ -31,13 +33,11 @@ class Machine:
         """A container's limits count."""
         import psutil
         import torch
-        from ray._common.utils import get_system_memory
-        from ray._private.utils import get_num_cpus
 
-        cpus = get_num_cpus(override_docker_cpu_warning=True)
+        cpus, memory = local_cpus_and_memory()
         if hasattr(psutil.Process, "cpu_affinity"):
             cpus = min(cpus, len(psutil.Process().cpu_affinity() or ()))
-        return cls(cpus, torch.cuda.device_count(), get_system_memory(), cpus)
+        return cls(cpus, torch.cuda.device_count(), memory, cpus)
 
     @classmethod
     def cluster(cls) -> Self:

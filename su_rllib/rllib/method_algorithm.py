@@ -22,6 +22,7 @@ from su_rllib.rllib.config import MethodConfig
 from su_rllib.rllib.environments import env_name
 from su_rllib.rllib.module import MethodModule, Weights
 from su_rllib.rllib.policy import SUTorchPolicy
+from su_rllib.rllib.ray_internals import kill_runners, local_learner, runner_handles
 from su_rllib.rllib.results import Tally, evaluation_result
 from su_rllib.rllib.rounds import Rounds
 
@@ -44,13 +45,13 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
         torch.use_deterministic_algorithms(deterministic)
         torch.backends.cudnn.deterministic = False
         self.settings = settings = self.config.settings
-        self.rounds = Rounds(self.env_runner, _handles(self.env_runner_group), settings)
+        self.rounds = Rounds(self.env_runner, runner_handles(self.env_runner_group), settings)
         self.rounds.seed = secrets.randbits(63) if settings.seed is None else settings.seed
         self.tally = Tally(settings.metrics_num_episodes_for_smoothing)
 
     @property
     def trainer(self) -> Trainer:
-        return self.learner_group._learner.trainer
+        return local_learner(self).trainer
 
     @property
     def blueprint(self) -> Blueprint:
@@ -65,7 +66,7 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
         while True:
             self.training_step()
             steps, seconds = self.trainer.counters.steps, time.perf_counter() - start
-            if steps >= (self.config._step_limit or math.inf):
+            if steps >= (self.config._step_limit or math.inf):  # noqa: SLF001 (our own)
                 break
             if steps >= enough_steps and seconds >= (settings.min_time_s_per_iteration or 0):
                 break
@@ -98,7 +99,7 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
         self._callback("on_evaluate_start")
         weights, episodes = self._acting_weights(), self.settings.evaluation_duration
         rng = make_rng(self.rounds.seed, Purpose.EVALUATION, self.trainer.counters.steps)
-        if runners := list(_handles(self.eval_env_runner_group).values())[:episodes]:
+        if runners := list(runner_handles(self.eval_env_runner_group).values())[:episodes]:
             quotas = np.bincount(np.arange(episodes) % len(runners)).tolist()
             shares = zip(runners, quotas, rng.spawn(len(runners)), strict=True)
             calls = [
@@ -153,11 +154,11 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
     def cleanup(self) -> None:
         if rounds := getattr(self, "rounds", None):
             rounds.close()
-            self.env_runner_group._worker_manager.clear()
+            kill_runners(self.env_runner_group)
         super().cleanup()
 
     def _acting_weights(self) -> Weights:
-        return self.learner_group._learner.module[DEFAULT_MODULE_ID].get_state(inference_only=True)
+        return local_learner(self).module[DEFAULT_MODULE_ID].get_state(inference_only=True)
 
     def _callback(self, name: str, **arguments: Any) -> None:
         functions = getattr(self.config, f"callbacks_{name}")
@@ -166,8 +167,3 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
 
     def _create_local_replay_buffer_if_necessary(self, config: MethodConfig) -> None:
         """The trainer owns replay."""
-
-
-def _handles(group: Any) -> dict[int, Any]:
-    """RLlib's own calls would hide an environment's traceback, and cannot kill a stalled runner."""
-    return dict(group._worker_manager.actors()) if group else {}

@@ -12,7 +12,7 @@ from su_rllib.agent.checkpoint.migrations import upgraded_weights
 from su_rllib.core.task import Task
 from su_rllib.core.transitions import view_as_tensor
 from su_rllib.methods import METHODS
-from su_rllib.rllib.quiet import silence_false_deprecation
+from su_rllib.rllib.ray_internals import silence_false_deprecation
 
 Weights = dict[str, np.ndarray]
 

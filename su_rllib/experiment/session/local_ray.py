@@ -5,12 +5,13 @@ import secrets
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import psutil
+
+from su_rllib.rllib.ray_internals import only_needed_processes
 
 
 def prepare_local_environment() -> None:
@@ -33,7 +34,7 @@ def local_ray(runtime_env: dict[str, Any], dashboard: bool, **arguments: Any) ->
     earlier = set(psutil.Process().children(recursive=True))
     with tempfile.TemporaryDirectory(prefix="su_rllib-") as scratch:
         try:
-            with _home_that_stops_the_probe(Path(scratch)), _only_needed_processes(dashboard):
+            with _home_that_stops_the_probe(Path(scratch)), only_needed_processes(dashboard):
                 ray.init("local", runtime_env=runtime_env, include_dashboard=dashboard, **arguments)
             yield
         finally:
@@ -52,23 +53,8 @@ def _home_that_stops_the_probe(scratch: Path) -> Iterator[None]:
     Only Ray's daemons get this home. Trials get the real one back, for logins and credentials.
     """
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
-    with patch.dict(os.environ, HOME=str(scratch)):
+    home, os.environ["HOME"] = str(Path.home()), str(scratch)
+    try:
         yield
-
-
-@contextmanager
-def _only_needed_processes(dashboard: bool) -> Iterator[None]:
-    """Each of these takes a second to load, and `ray.init` has no switch for the first two.
-
-    One machine needs no autoscaler. Without a dashboard, its server only keeps usage statistics.
-    Workers started in advance lack our runtime environment, so no trial could use them.
-    """
-    from ray._private.node import Node
-
-    with ExitStack() as changes:
-        changes.enter_context(patch.object(Node, "start_monitor"))
-        if not dashboard:
-            changes.enter_context(patch.object(Node, "start_api_server"))
-        no_spares = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
-        changes.enter_context(patch.dict(os.environ, no_spares))
-        yield
+    finally:
+        os.environ["HOME"] = home

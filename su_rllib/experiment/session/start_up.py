@@ -3,7 +3,7 @@
 import gc
 import threading
 
-from su_rllib.rllib.quiet import quiet_worker
+from su_rllib.rllib.ray_internals import quiet_worker
 
 LOADING_S = 30
 

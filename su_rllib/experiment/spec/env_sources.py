@@ -1,19 +1,14 @@
 """A trial's environment, without waiting for Ray to load."""
 
-import sys
 from typing import Any
 
 from su_rllib.envs.source import EnvSource
+from su_rllib.rllib.environments import env_source
 
 
 def source_of(env: Any, config: dict[str, Any]) -> EnvSource:
     env_config, stack = config.get("env_config"), config.get("frame_stack")
-    arguments = (env, env_config if isinstance(env_config, dict) else {}, stack)
-    if "ray.tune.registry" not in sys.modules:  # slow to import, and then nothing is registered
-        return EnvSource(*arguments)
-    from su_rllib.rllib.environments import env_source
-
-    return env_source(*arguments)
+    return env_source(env, env_config if isinstance(env_config, dict) else {}, stack)
 
 
 class _Context(dict):

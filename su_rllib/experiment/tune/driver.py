@@ -19,7 +19,7 @@ from su_rllib.experiment.tune.progress import Progress, choices
 from su_rllib.experiment.tune.supervisor import SaveWhenCutShort, SupervisedStop, Supervisor
 from su_rllib.experiment.tune.trials import Queue, trial_config
 from su_rllib.rllib.machine import Machine
-from su_rllib.rllib.quiet import quiet_driver
+from su_rllib.rllib.ray_internals import quiet_driver
 
 
 def run_under_tune(

@@ -8,7 +8,6 @@ from typing import Any
 
 from ray import tune
 from ray.exceptions import RayTaskError
-from ray.train._internal.session import _TrainingResult
 from ray.tune.experiment import Trial
 from ray.tune.search import SearchAlgorithm
 
@@ -18,6 +17,7 @@ from su_rllib.experiment.runs.store import Store
 from su_rllib.experiment.spec.plans import TrialPlan
 from su_rllib.experiment.spec.schema import ExperimentSettings
 from su_rllib.experiment.spec.stop_rules import limit_of, reached
+from su_rllib.rllib.ray_internals import save_result, start_trial_from
 
 
 def trial_config(trial: TrialPlan) -> dict[str, Any]:
@@ -80,11 +80,10 @@ class Queue(SearchAlgorithm):
         )
         trial.custom_trial_name = trial.custom_dirname = record.folder
         if settings.restore:
-            start = tune.Checkpoint(restore_location(settings.restore))
-            trial._restore_checkpoint_result = _TrainingResult(start, {})
+            start_trial_from(trial, tune.Checkpoint(restore_location(settings.restore)))
         for name in run.checkpoints:
             saved = tune.Checkpoint(store.path(record.folder, name), store.filesystem)
-            result = _TrainingResult(saved, record.checkpoints.get(name, {}))
+            result = save_result(saved, record.checkpoints.get(name, {}))
             trial.run_metadata.checkpoint_manager.register_checkpoint(result)
         if existing := store.checkpoints(record.folder):
             trial.storage.current_checkpoint_index = int(existing[-1].removeprefix("checkpoint_"))

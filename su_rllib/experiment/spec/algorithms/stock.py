@@ -8,7 +8,7 @@ import ale_py
 import gymnasium as gym
 from ray.rllib.algorithms.registry import ALGORITHMS
 from ray.rllib.env.wrappers.atari_wrappers import wrap_atari_for_new_api_stack
-from ray.tune.registry import TRAINABLE_CLASS, _global_registry, register_env, register_trainable
+from ray.tune.registry import register_env, register_trainable
 
 from su_rllib.core.task import Task
 from su_rllib.envs.atari import STACK, AtariProtocol
@@ -22,13 +22,14 @@ from su_rllib.experiment.spec.findings import Findings, nearest
 from su_rllib.experiment.spec.nested import MISSING, lookup
 from su_rllib.methods import METHODS
 from su_rllib.rllib.machine import with_stand_ins
+from su_rllib.rllib.ray_internals import is_registered_trainable
 
 
 class StockAlgorithm(AlgorithmSpec):
     uses_our_trainer = False
 
     def check_name(self, findings: Findings) -> bool:
-        if self.name in ALGORITHMS or _global_registry.contains(TRAINABLE_CLASS, self.name):
+        if self.name in ALGORITHMS or is_registered_trainable(self.name):
             return True
         names = [*METHODS, *ALGORITHMS]
         hint = nearest(self.name.upper(), names) or nearest(self.name, names)

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from ray.rllib.algorithms import AlgorithmConfig
 from ray.rllib.algorithms.registry import ALGORITHMS
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
-from ray.tune.registry import TRAINABLE_CLASS, _global_registry, get_trainable_cls
+from ray.tune.registry import get_trainable_cls
 
 from su_rllib.envs.atari import AtariProtocol
 from su_rllib.experiment.spec import old_keys
@@ -18,6 +18,7 @@ from su_rllib.experiment.spec.algorithms.ours import UNIFORM_BUFFERS
 from su_rllib.experiment.spec.findings import Findings, nearest
 from su_rllib.experiment.spec.nested import MISSING, assign, lookup, remove
 from su_rllib.rllib.machine import with_stand_ins
+from su_rllib.rllib.ray_internals import attribute_for, is_registered_trainable
 
 DEPRECATED = -1  # the default that RLlib gives a key which it has stopped reading
 MODEL_KEYS = {field.name for field in dataclasses.fields(DefaultModelConfig)} | {"dim"}
@@ -40,9 +41,7 @@ COUNTS = ("num_", "min_sample", "min_train", "train_batch", "minibatch", "rollou
 
 
 def stock_class(run: str) -> Any:
-    """Tune's own look-up would import every algorithm, with their warnings."""
-    registered = _global_registry.contains(TRAINABLE_CLASS, run)
-    return get_trainable_cls(run) if registered else ALGORITHMS[run]()[0]
+    return get_trainable_cls(run) if is_registered_trainable(run) else ALGORITHMS[run]()[0]
 
 
 @cache
@@ -80,7 +79,7 @@ def for_rllib(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _checked(defaults: AlgorithmConfig, key: str, value: Any, findings: Findings) -> Any:
-    name = defaults._translate_special_keys(key, warn_deprecated=False)
+    name = attribute_for(defaults, key)
     default = getattr(defaults, name, MISSING) if key != "model_config" else {}
     if default is MISSING or (default == DEPRECATED and key in vars(AlgorithmConfig())):
         valid = [other for other, given in vars(defaults).items() if given != DEPRECATED]

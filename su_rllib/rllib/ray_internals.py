@@ -1,0 +1,141 @@
+"""Every reach into a private part of Ray, and every match on the text of its log.
+
+tests/rllib/test_ray_internals.py fails when Ray changes one, and lists the protected members that
+our subclasses use. Ray is imported late, since `--help` and refusals do without it.
+"""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, Protocol, runtime_checkable
+
+FALSE_DEPRECATION = "RLModule(config="
+NEW_STACK_ANNOUNCEMENT = "on the new API stack! This is the new default"
+OBJECT_STORE_WARNING = "constructor arguments in the object"
+
+
+def registered_env(name: str) -> Any:
+    """What `register_env` was given under this name, or None. Tune has no public look-up."""
+    if "ray.tune.registry" not in sys.modules:  # slow to import, and then nothing is registered
+        return None
+    from ray.tune.registry import ENV_CREATOR, _global_registry
+
+    known = _global_registry.contains(ENV_CREATOR, name)
+    return _global_registry.get(ENV_CREATOR, name) if known else None
+
+
+def is_registered_trainable(name: str) -> bool:
+    """Tune's own look-up would import every algorithm, with their warnings."""
+    from ray.tune.registry import TRAINABLE_CLASS, _global_registry
+
+    return _global_registry.contains(TRAINABLE_CLASS, name)
+
+
+def attribute_for(config: Any, key: str) -> str:
+    """The attribute of an AlgorithmConfig in which `update_from_dict` would put this key."""
+    return config._translate_special_keys(key, warn_deprecated=False)
+
+
+def local_cpus_and_memory() -> tuple[int, int]:
+    """As `ray.init` will count them, within a container's limits. Memory is in bytes."""
+    from ray._common.utils import get_system_memory
+    from ray._private.utils import get_num_cpus
+
+    return get_num_cpus(override_docker_cpu_warning=True), get_system_memory()
+
+
+def local_learner(algorithm: Any) -> Any:
+    """`foreach_learner` is public, but wraps each answer and each error."""
+    return algorithm.learner_group._learner
+
+
+def runner_handles(group: Any) -> dict[int, Any]:
+    """RLlib's own calls would hide an environment's traceback, and cannot kill a stalled runner."""
+    return dict(group._worker_manager.actors()) if group else {}
+
+
+def kill_runners(group: Any) -> None:
+    """`group.stop()` would wait for a stalled one."""
+    group._worker_manager.clear()
+
+
+@runtime_checkable
+class SaveResult(Protocol):
+    """What `Algorithm.save` returns. Its class is private."""
+
+    checkpoint: Any
+    metrics: dict[str, Any]
+
+
+def save_result(checkpoint: Any, metrics: dict[str, Any]) -> SaveResult:
+    from ray.train._internal.session import _TrainingResult
+
+    return _TrainingResult(checkpoint, metrics)
+
+
+def next_checkpoint_path(storage: Any, metrics: dict[str, Any]) -> str:
+    """Where Tune would copy a trial's next checkpoint, so that it can be written there at once."""
+    storage._update_checkpoint_index(metrics)
+    return storage.checkpoint_fs_path
+
+
+def start_trial_from(trial: Any, checkpoint: Any) -> None:
+    """Trial's own `restore_path` takes only a local folder."""
+    trial._restore_checkpoint_result = save_result(checkpoint, {})
+
+
+@contextmanager
+def only_needed_processes(dashboard: bool) -> Iterator[None]:
+    """Around `ray.init`, which has no switch for the first two of these.
+
+    One machine needs no autoscaler. Without a dashboard, its server only keeps usage statistics.
+    Workers started in advance lack our runtime environment, so no trial could use them.
+    """
+    from unittest.mock import patch
+
+    from ray._private.node import Node
+
+    with ExitStack() as changes:
+        changes.enter_context(patch.object(Node, "start_monitor"))
+        if not dashboard:
+            changes.enter_context(patch.object(Node, "start_api_server"))
+        no_spares = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
+        changes.enter_context(patch.dict(os.environ, no_spares))
+        yield
+
+
+def silence_false_deprecation() -> None:
+    """RLlib warns of `RLModule(config=...)` whenever any module is built, however it was called."""
+    logging.getLogger("ray._common.deprecation").addFilter(_says_something)
+
+
+def quiet_worker() -> None:
+    """Drop the messages that say nothing about the user's run, in this process."""
+    silence_false_deprecation()
+    for name in ("ray.tune", "ray.train"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    logging.getLogger("ray.rllib.algorithms.algorithm_config").addFilter(_says_something)
+
+
+def _says_something(record: logging.LogRecord) -> bool:
+    message = record.getMessage()
+    return FALSE_DEPRECATION not in message and NEW_STACK_ANNOUNCEMENT not in message
+
+
+def quiet_driver() -> None:
+    """For the command's own process, once Ray has started."""
+    from ray._private.ray_logging import global_worker_stdstream_dispatcher as dispatcher
+
+    quiet_worker()
+    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # the command prints failures itself
+    print_lines = dict(dispatcher.handlers)["ray_print_logs"]
+
+    def print_other_lines(data: dict[str, Any]) -> None:
+        # Ray objects that a runner's config is in the object store, where RLlib keeps it alive.
+        lines = [line for line in data["lines"] if OBJECT_STORE_WARNING not in line]
+        print_lines(data | {"lines": lines})
+
+    dispatcher.remove_handler("ray_print_logs")
+    dispatcher.add_handler("ray_print_logs", print_other_lines)
