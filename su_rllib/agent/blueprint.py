@@ -37,6 +37,17 @@ class Blueprint:
         task = Task(**data["task"] | {"frame_shape": tuple(data["task"]["frame_shape"])})
         return cls(data["run"], data["env"], data["env_config"], task, data["settings"])
 
+    def conflicts(
+        self, run: str, settings: MethodSettings, task: Task | None
+    ) -> dict[str, tuple[Any, Any]]:
+        """Why such a trainer cannot restore this agent: the saved and the wanted value, by key."""
+        pairs: dict[str, Any] = {"run": (self.run, run), "env": (self.task, task or self.task)}
+        if self.run == run:
+            saved = type(settings)(**self.settings)  # keys newer than the agent have their defaults
+            for name in saved.fixed_names():
+                pairs[f"config.{name}"] = getattr(saved, name), getattr(settings, name)
+        return {key: (old, new) for key, (old, new) in pairs.items() if old != new}
+
     def build_method(self) -> Method:
         if self.run not in METHODS:
             raise ValueError(f"this agent's method, {self.run!r}, is not registered here")

@@ -70,6 +70,11 @@ def test_a_checkpoint_from_before_a_key_existed_has_its_default(saved):
         saved(resume=False, **restore, **{"config.layer_norm": True})
 
 
+def test_restoring_on_other_observations_is_refused_before_ray_starts(saved):
+    with pytest.raises(Refusal, match=r"env was .*\(4,\).* cannot become .*\(6,\)"):
+        saved(resume=False, restore=str(saved.trial / "checkpoint_000000"), env="Acrobot-v1")
+
+
 def test_a_damaged_checkpoint_is_named_and_passed_over(saved):
     whole, newer = saved.trial / "checkpoint_000000", saved.trial / "checkpoint_000001"
     shutil.copytree(whole, newer)

@@ -55,7 +55,10 @@ def load_trainer(trainer: Trainer, blueprint: Blueprint, folder: Path) -> dict[s
     """Nothing changes unless the whole checkpoint is sound and suits this trainer."""
     files = verified_files(folder)
     state = json.loads(files[STATE].read_bytes())
-    _check_same_agent(Blueprint.from_dict(state["blueprint"]), blueprint, trainer, folder)
+    saved_agent = Blueprint.from_dict(state["blueprint"])
+    if conflicts := saved_agent.conflicts(blueprint.run, trainer.method.settings, blueprint.task):
+        changed = "; ".join(f"{key} was {old}, not {new}" for key, (old, new) in conflicts.items())
+        raise CheckpointError(f"the checkpoint {folder} is of another agent: {changed}")
     weights = safetensors.torch.load(files[WEIGHTS].read_bytes())
     groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
     for key, tensor in safetensors.torch.load(files[TRAINER].read_bytes()).items():
@@ -108,14 +111,3 @@ def tensor_bytes(tensors: dict[str, Tensor]) -> bytes:
             raise NonFiniteError(f"nothing was saved, since {name} is NaN or infinite")
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     return safetensors.torch.save(plain)
-
-
-def _check_same_agent(saved: Blueprint, ours: Blueprint, trainer: Trainer, folder: Path) -> None:
-    pairs = {"run": (saved.run, ours.run), "env": (saved.task, ours.task)}
-    if saved.run == ours.run:
-        kind = trainer.method.settings_class
-        old, new = kind(**saved.settings), kind(**ours.settings)
-        pairs |= {name: (getattr(old, name), getattr(new, name)) for name in kind.fixed_names()}
-    changed = [f"{name} was {old}, not {new}" for name, (old, new) in pairs.items() if old != new]
-    if changed:
-        raise CheckpointError(f"the checkpoint {folder} is of another agent: {'; '.join(changed)}")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from su_rllib.agent.blueprint import Blueprint
 from su_rllib.agent.checkpoint.folder import (
     STATE,
     CheckpointError,
@@ -21,7 +22,7 @@ from su_rllib.experiment.spec.findings import Findings
 from su_rllib.experiment.spec.nested import leaves
 from su_rllib.experiment.spec.plans import Experiment, TrialPlan
 from su_rllib.experiment.spec.stop_rules import reached
-from su_rllib.methods import METHODS
+from su_rllib.rllib.settings import method_settings
 
 
 @dataclass
@@ -157,19 +158,15 @@ def _check_restore(trial: TrialPlan, path: str, findings: Findings) -> None:
         findings.refuse(f"there is no checkpoint at {path}")
     elif trial.algorithm.uses_our_trainer:
         try:
-            saved = _verify(restore_location(path))["blueprint"]
+            saved = Blueprint.from_dict(_verify(restore_location(path))["blueprint"])
         except (CheckpointError, OSError) as error:
             findings.refuse(str(error))
             return
-        wanted = plain(trial.full_config.model_dump())
-        pairs = {"run": (saved["run"], trial.algorithm.name)}
-        if saved["run"] == trial.algorithm.name:
-            kind = METHODS[trial.algorithm.name].settings_class
-            had = plain(kind(**saved["settings"]).model_dump())  # newer keys have their defaults
-            pairs |= {f"config.{key}": (had[key], wanted[key]) for key in kind.fixed_names()}
-        for key, (old, new) in pairs.items():
-            if old != new:
-                findings.refuse(f"{key} was {old} in {path} and cannot become {new}")
+        name = trial.algorithm.name
+        task = None if trial.game else trial.task  # a game's actions are counted once it is built
+        conflicts = saved.conflicts(name, method_settings(name, trial.full_config), task)
+        for key, (old, new) in conflicts.items():
+            findings.refuse(f"{key} was {old} in {path} and cannot become {new}")
 
 
 def _same_names(varied: dict[str, Any]) -> dict[str, Any]:
