@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import re
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -91,7 +92,7 @@ def test_a_trials_checkpoints(tmp_path):
 
 def test_the_silenced_messages_are_still_rays_words():
     assert ray_internals.FALSE_DEPRECATION in inspect.getsource(RLModule.__init__)
-    source = inspect.getsource(AlgorithmConfig).replace('"\n' + " " * 12 + '"', "")
+    source = re.sub(r'"\n +"', "", inspect.getsource(AlgorithmConfig))  # joins wrapped strings
     assert ray_internals.NEW_STACK_ANNOUNCEMENT in source
     assert ray_internals.OBJECT_STORE_WARNING.encode() in Path(ray._raylet.__file__).read_bytes()
 
