@@ -3,6 +3,7 @@
 import inspect
 import logging
 import re
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -77,8 +78,10 @@ def test_an_algorithms_learner_runners_and_save_result(tmp_path):
         assert not isinstance(tune.Checkpoint(tmp_path), ray_internals.SaveResult)
         (runner,) = ray_internals.runner_handles(algorithm.env_runner_group).values()
         assert ray.get(runner.ping.remote()) == "pong"
-    with pytest.raises(ray.exceptions.RayActorError):
-        ray.get(runner.ping.remote())
+        ray_internals.kill_runners(algorithm.env_runner_group)
+        assert ray_internals.runner_handles(algorithm.env_runner_group) == {}
+        with pytest.raises(ray.exceptions.RayActorError):  # a kill takes a moment to arrive
+            ray.get(runner.apply.remote(lambda _: time.sleep(60)))
 
 
 def test_a_trials_checkpoints(tmp_path):
