@@ -93,7 +93,7 @@ class Update:
     def batch_loss(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         """From a batch's members and the noise, the total loss and the figures to log."""
         loss = self.method.loss(Transitions(*inputs[:-1]), self.target, inputs[-1])
-        terms = torch.stack(loss.terms)
+        terms = torch.stack([term.mean() for term in loss.terms])
         return terms.sum(), torch.cat([terms.detach(), loss.q_taken.detach().mean()[None]])
 
     def step(self, *inputs: Tensor) -> None:

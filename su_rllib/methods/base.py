@@ -35,7 +35,9 @@ class DitherSettings(MethodSettings):
 
 
 class Loss(NamedTuple):
-    terms: tuple[Tensor, ...]  # scalars, in the order of `Method.loss_names`; their sum is trained
+    """The sum of the terms' means is trained. A term that is already a scalar is taken as it is."""
+
+    terms: tuple[Tensor, ...]  # each [batch], in the order of `Method.loss_names`
     q_taken: Tensor  # [batch], for the log
 
 

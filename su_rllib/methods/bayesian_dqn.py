@@ -72,7 +72,7 @@ class BayesianDQN(Method):
         with torch.no_grad():
             y = self._targets(batch, target, noise)
         q_taken = pick(self.q_values(batch.observations), batch.actions)
-        return Loss((F.mse_loss(q_taken, y),), q_taken)
+        return Loss((F.mse_loss(q_taken, y, reduction="none"),), q_taken)
 
     def refit(self, batches: Iterable[Transitions], target: Self, rng: np.random.Generator) -> None:
         """Fit from nothing, since the features have moved."""

@@ -78,4 +78,4 @@ class BootstrapDQN(Method):
         errors = F.smooth_l1_loss(q_taken, y, reduction="none")
         if self.settings.mask_probability < 1:
             errors = errors * bootstrap_masks(batch.ids, self.salts, self.settings.mask_probability)
-        return Loss((errors.mean(0).sum(),), q_taken.mean(1))
+        return Loss((errors.sum(1),), q_taken.mean(1))

@@ -32,4 +32,4 @@ class DoubleDQN(Method):
     def loss(self, batch: Transitions, target: Self, noise: Tensor) -> Loss:
         y = double_target(batch, self.q_values, None if target is self else target.q_values)
         q_taken = pick(self.q_values(batch.observations), batch.actions)
-        return Loss((F.smooth_l1_loss(q_taken, y),), q_taken)
+        return Loss((F.smooth_l1_loss(q_taken, y, reduction="none"),), q_taken)

@@ -1,5 +1,6 @@
 """Successor Uncertainties (Janz et al. 2019). docs/method.md compares it with Algorithm 1."""
 
+from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -107,12 +108,11 @@ class Successor(Method):
         q_taken = psi @ self.w
 
         squared = self.settings.loss == "squared"
-        error = F.mse_loss if squared else F.smooth_l1_loss
+        error = partial(F.mse_loss if squared else F.smooth_l1_loss, reduction="none")
         reward_loss = error(phi @ self.w, batch.rewards)
         q_loss = error(q_taken, q_target)
-        successor_loss = error(psi, psi_target)
-        if squared:
-            successor_loss = successor_loss * self.settings.feature_dim
+        of_features = error(psi, psi_target)
+        successor_loss = of_features.sum(1) if squared else of_features.mean(1)
         return Loss((reward_loss, q_loss, successor_loss), q_taken)
 
     def observe(self, fresh: Transitions, ends: Tensor, rng: np.random.Generator) -> None:

@@ -78,7 +78,7 @@ class UBE(Method):
             next_q = target.q_values(batch.next_observations)
             y = td_target(batch.rewards, batch.discounts, next_q, next_q)
         q_taken = pick(self.q_values(batch.observations), batch.actions)
-        return Loss((F.smooth_l1_loss(q_taken, y),), q_taken)
+        return Loss((F.smooth_l1_loss(q_taken, y, reduction="none"),), q_taken)
 
     def observe(self, fresh: Transitions, ends: Tensor, rng: np.random.Generator) -> None:
         inputs = in_chunks(self._u_inputs, fresh.observations.flatten(0, 1))
