@@ -183,6 +183,17 @@ def test_a_search_outlives_a_failed_trial_and_writes_its_winner(tmp_path, train)
 
 
 @pytest.mark.slow
+def test_asha_stops_a_live_trial_that_is_behind(tmp_path, train):
+    candidates = [{"env_config": {"max_episode_steps": limit}} for limit in (6, 3)]
+    keys = {"candidates": candidates, "max_concurrent_trials": 1, "stop": {"timesteps_total": 1500}}
+    train(experiment_file(tmp_path, scheduler={"grace_period": 400}, **keys)).finish()
+    ahead, behind = find_trials([tmp_path])
+    assert (ahead.status, ahead.scores[-1], behind.scores[-1]) == ("finished", 6, 3)
+    assert behind.status == "stopped early"
+    assert behind.frames[-2] < 400 <= behind.frames[-1] < 1500 <= ahead.frames[-1]
+
+
+@pytest.mark.slow
 def test_a_python_file_with_its_own_environment(tmp_path, train):
     (path := tmp_path / "mine.py").write_text("""
 import gymnasium as gym

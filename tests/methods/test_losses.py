@@ -96,14 +96,32 @@ def with_q(run, online, old):
 
 
 def test_double_dqn_picks_online_and_prices_by_the_target():
-    method, target = with_q("DoubleDQN", [[9, 1.5], [3, 2]], [[0, 0], [2, 10]])
-    assert terms(method, target) == [0.125]  # y = 1 + 2/2
-    assert terms(method, target, END) == [0.125]
+    method, target = with_q("DoubleDQN", [[9, 1.5], [3, 2]], [[0, 0], [4, 10]])
+    assert terms(method, target) == [1.0]  # y = 1 + 4/2; the online price would give 0.5
+    assert terms(method, target, END) == [0.125]  # y = 1
     assert [method.epsilon(step) for step in (0, 500_000, 9e6)] == pytest.approx([1, 0.505, 0.01])
 
 
 def test_ube_q_takes_the_targets_maximum():
-    assert terms(*with_q("UBE", [[9, 1.5], [3, 2]], [[0, 0], [2, 10]])) == [4.0]  # y = 1 + 10/2
+    method, target = with_q("UBE", [[9, 1.5], [3, 2]], [[0, 0], [2, 10]])
+    assert terms(method, target) == [4.0]  # y = 1 + 10/2
+    assert terms(method, target, END) == [0.125]
+
+
+@torch.no_grad()
+def test_ube_u_learns_the_discounted_sum_of_local_variances():
+    """State 0 leads to state 1 and then to the end, by action 0. ν is 1 in one and 4 in the other."""
+    torch.manual_seed(0)
+    method, rng = build("UBE", hiddens=[16], uncertainty_lr=1e-2), np.random.default_rng(0)
+    method._local_variances = lambda states, actions: 1 + 3.0 * states
+    steps = batch_of([0, 1], [0, 0], [0.0, 0.0], [0.5, 0.0], [1, 0])
+    fresh = type(steps)(*(column[:, None] for column in steps))
+    q_before = method.q_values(steps.observations)
+    for _ in range(300):
+        method.observe(fresh, torch.tensor([[False], [True]]), rng)
+    u = method.q_deviations(steps.observations)[:, 0].square()
+    assert u.tolist() == pytest.approx([1 + 4 / 4, 4], rel=0.02)
+    assert torch.equal(method.q_values(steps.observations), q_before)
 
 
 @pytest.mark.parametrize(("n_step", "expected"), [(1, [1 + 8 / 4, 2]), (2, [1 + 2 / 4, 2])])
@@ -124,6 +142,7 @@ def test_bootstrap_adds_the_prior_everywhere_and_sums_over_members():
     target.ensemble = Table([[[0, 0], [0, 0]], [[20, 20], [1, 8]]])
     # Both have Q = 2 and pick a′ = 1, the first only thanks to its prior: y = 2.5 and 5.
     assert terms(method, target) == [0.125 + 2.5]
+    assert terms(method, target, END) == [0.5 + 0.5]
     method.settings = method.settings.model_copy(update={"mask_probability": 1e-9})
     method.salts[:] = 12345
     assert terms(method, target) == [0]
@@ -149,6 +168,7 @@ def bayesian():
 def test_bdqn_picks_by_a_sample_and_prices_by_the_mean():
     assert terms(*bayesian()) == [1]  # Q = 3, â = 0, y = 1 + 6/2
     assert terms(*bayesian(), noise=(0.0, 2.0)) == [4]  # â = 1, y = 1 + 8/2
+    assert terms(*bayesian(), END._replace(rewards=torch.zeros(1))) == [9]
 
 
 @torch.no_grad()

@@ -36,9 +36,20 @@ def test_su_solves_what_coins_cannot(task, size, method, episodes):
 
 
 @pytest.mark.parametrize("method", RECIPES)
-def test_every_recipe_runs_and_none_is_solved_by_luck(method):
-    outcome = solve(Job("tree", 60, method, 0), 10 if "25x" not in method else 1)
-    assert (outcome.solved_episode, sum(outcome.test_returns)) == (None, 0)
+def test_every_recipe_runs_and_none_is_solved_by_luck(method, monkeypatch):
+    """A tree of depth d takes about d episodes at best. One optimal test would count here."""
+    monkeypatch.setattr("su_rllib.tabular.solve.TEST_INTERVAL_EPISODES", 1)
+    monkeypatch.setattr("su_rllib.tabular.solve.OPTIMAL_TESTS_IN_A_ROW", 1)
+    episodes = 1 if "25x" in method else 10
+    outcome = solve(Job("tree", 60, method, 0), episodes)
+    assert (outcome.solved_episode, outcome.test_returns) == (None, [0] * episodes)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", RECIPES)
+def test_every_recipe_solves_the_smallest_tree(method, monkeypatch):
+    monkeypatch.setattr("su_rllib.tabular.solve.TEST_INTERVAL_EPISODES", 1)
+    assert solve(Job("tree", 2, method, 0), 300).solved_episode
 
 
 @pytest.mark.parametrize("seed", range(4))
