@@ -6,7 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from su_rllib.methods.base import Method
+from su_rllib.methods.base import Method, MethodSettings
+
+EACH_EPISODE = MethodSettings()
 
 
 class Behaviour(Protocol):
@@ -25,6 +27,23 @@ def best_actions(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each row's argmax. Ties fall at random, or a fresh table would always take action 0."""
     best = values == values.max(1, keepdims=True)
     return (best * (1 + rng.random(values.shape))).argmax(1)
+
+
+class Redraws:
+    """Gives each environment a fresh hypothesis when the method's settings say so."""
+
+    def __init__(self, behaviour: Behaviour, settings: MethodSettings, count: int):
+        self.behaviour, self.settings = behaviour, settings
+        self.ages = np.zeros(count, int)
+
+    def after_step(self, hypotheses: np.ndarray, ends: np.ndarray) -> None:
+        due = ends if self.settings.resample_each_episode else np.zeros_like(ends)
+        if self.settings.resample_interval:
+            self.ages += 1
+            due = due | (self.ages >= self.settings.resample_interval)
+            self.ages[due] = 0
+        if count := np.count_nonzero(due):
+            hypotheses[due] = self.behaviour.draw(int(count))
 
 
 class Explorer:

@@ -2,14 +2,12 @@
 
 import numpy as np
 
-from su_rllib.agent.acting import Behaviour
+from su_rllib.agent.acting import EACH_EPISODE, Behaviour, Redraws
 from su_rllib.agent.seeds import env_seeds
 from su_rllib.core.task import Task
 from su_rllib.core.transitions import BLANK, Fragment, NonFiniteError
 from su_rllib.envs.base import Envs
 from su_rllib.methods.base import MethodSettings
-
-EACH_EPISODE = MethodSettings()
 
 
 def task_of(envs: Envs) -> Task:
@@ -36,12 +34,11 @@ class Actor:
         self.stream = stream
         self.warm_up_steps = warm_up_steps
         self.clip_rewards = clip_rewards
-        self.redraw = redraw
         self.task = task_of(envs)
         self.sequence = 0
         self.observations = envs.reset(env_seeds(rng, envs.count))
         self.hypotheses = behaviour.draw(envs.count)
-        self._hypothesis_ages = np.zeros(envs.count, int)
+        self._redraws = Redraws(behaviour, redraw, envs.count)
         self._returns = np.zeros(envs.count)
         self._lengths = np.zeros(envs.count, int)
 
@@ -63,7 +60,7 @@ class Actor:
             off_greedy_steps += off_greedy
             self._returns += step.rewards
             self._lengths += 1
-            self._redraw(ends)
+            self._redraws.after_step(self.hypotheses, ends)
 
             newest = self._newest(step.observations)
             frame_ids = np.empty((count, stack + 1), int)
@@ -110,15 +107,6 @@ class Actor:
             return actions + self.task.first_action, 0
         actions, off_greedy = self.behaviour.act(self.observations, self.hypotheses, step)
         return actions, int(np.count_nonzero(off_greedy))
-
-    def _redraw(self, ends: np.ndarray) -> None:
-        due = ends if self.redraw.resample_each_episode else np.zeros_like(ends)
-        if self.redraw.resample_interval:
-            self._hypothesis_ages += 1
-            due = due | (self._hypothesis_ages >= self.redraw.resample_interval)
-            self._hypothesis_ages[due] = 0
-        if count := np.count_nonzero(due):
-            self.hypotheses[due] = self.behaviour.draw(int(count))
 
     def _newest(self, observations: np.ndarray) -> np.ndarray:
         return (observations[:, -1] if self.task.stack > 1 else observations).copy()

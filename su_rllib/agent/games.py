@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from su_rllib.agent.acting import Behaviour
+from su_rllib.agent.acting import EACH_EPISODE, Behaviour, Redraws
 from su_rllib.agent.seeds import env_seeds
 from su_rllib.envs.base import Envs
+from su_rllib.methods.base import MethodSettings
 
 LONGEST_GAME_STEPS = 108_000  # a greedy policy can circle for ever where there is no time limit
 
@@ -16,7 +17,13 @@ class Games(NamedTuple):
     lengths: list[int]
 
 
-def play_games(envs: Envs, behaviour: Behaviour, episodes: int, rng: np.random.Generator) -> Games:
+def play_games(
+    envs: Envs,
+    behaviour: Behaviour,
+    episodes: int,
+    rng: np.random.Generator,
+    redraw: MethodSettings = EACH_EPISODE,
+) -> Games:
     """Play `episodes` whole games, unclipped.
 
     Each environment has a quota. Taking the first games to end would favour short ones.
@@ -25,7 +32,7 @@ def play_games(envs: Envs, behaviour: Behaviour, episodes: int, rng: np.random.G
     games: list[list[tuple[float, int]]] = [[] for _ in range(envs.count)]
     returns, lengths = np.zeros(envs.count), np.zeros(envs.count, int)
     observations = envs.reset(env_seeds(rng, envs.count))
-    hypotheses = behaviour.draw(envs.count)
+    hypotheses, redraws = behaviour.draw(envs.count), Redraws(behaviour, redraw, envs.count)
     actions = behaviour.act(observations, hypotheses, 0)[0]
     while (playing := quotas > 0).any():
         step = envs.step(actions)
@@ -41,8 +48,7 @@ def play_games(envs: Envs, behaviour: Behaviour, episodes: int, rng: np.random.G
             games[i].append((float(returns[i]), int(lengths[i])))
             quotas[i] -= 1
             returns[i] = lengths[i] = 0
-        if (ends := game_over | step.life_lost).any():
-            hypotheses[ends] = behaviour.draw(int(ends.sum()))
+        redraws.after_step(hypotheses, game_over | step.life_lost)
         actions[playing] = behaviour.act(step.observations[playing], hypotheses[playing], 0)[0]
     played = [game for of_env in games for game in of_env]
     return Games([score for score, _ in played], [length for _, length in played])

@@ -95,7 +95,9 @@ class MethodEnvRunner(EnvRunner, Checkpointable):
         length = -(-num_timesteps // actor.envs.count) if num_timesteps else None
         return actor.play(length or self.settings.fragment_length, after_warm_up)
 
-    def evaluate(self, weights: Weights, episodes: int, rng: np.random.Generator) -> Games:
+    def evaluate(
+        self, weights: Weights, episodes: int, rng: np.random.Generator, step: int
+    ) -> Games:
         """Whole games in fresh environments, so that training's are not disturbed."""
         self.policy.set_weights(weights)
         overrides = self.settings.evaluation_config
@@ -105,8 +107,9 @@ class MethodEnvRunner(EnvRunner, Checkpointable):
         count = min(episodes, self.settings.num_envs_per_env_runner)
         envs = self._build_envs(count, overrides.env_config if overrides else {})
         try:
-            behaviour = Explorer(self.module.method, rng, greedy=not explore, epsilon=0)
-            return play_games(envs, behaviour, episodes, rng)
+            method = self.module.method
+            behaviour = Explorer(method, rng, not explore, method.epsilon(step) if explore else 0)
+            return play_games(envs, behaviour, episodes, rng, method.settings)
         finally:
             envs.close()
 

@@ -98,17 +98,18 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
         """Play `evaluation_duration` whole games, greedily unless `evaluation_config` explores."""
         self._callback("on_evaluate_start")
         weights, episodes = self._acting_weights(), self.settings.evaluation_duration
-        rng = make_rng(self.rounds.seed, Purpose.EVALUATION, self.trainer.counters.steps)
+        step = self.trainer.counters.steps
+        rng = make_rng(self.rounds.seed, Purpose.EVALUATION, step)
         if runners := list(runner_handles(self.eval_env_runner_group).values())[:episodes]:
             quotas = np.bincount(np.arange(episodes) % len(runners)).tolist()
             shares = zip(runners, quotas, rng.spawn(len(runners)), strict=True)
             calls = [
-                runner.evaluate.options(max_task_retries=3).remote(weights, quota, own_rng)
+                runner.evaluate.options(max_task_retries=3).remote(weights, quota, own_rng, step)
                 for runner, quota, own_rng in shares
             ]
             played = ray.get(calls)
         else:
-            played = [self.env_runner.evaluate(weights, episodes, rng)]
+            played = [self.env_runner.evaluate(weights, episodes, rng, step)]
         result = evaluation_result(
             [score for games in played for score in games.returns],
             [length for games in played for length in games.lengths],

@@ -24,7 +24,7 @@ CPU_ROUND_STEPS = 256  # seconds of work for a CPU learner, so it still reports 
 
 class EvaluationOverrides(Settings):
     explore: bool = False
-    """Act as in training, by posterior samples, not greedily."""
+    """Act as in training, by samples and with its ε, not greedily."""
     env_config: dict[str, Any] = Field(default_factory=dict)
     """Keys that replace the training environment's."""
 

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from su_rllib.agent.checkpoint.trainer_state import save_trainer
+from su_rllib.methods.successor import Successor
 from tests.support import ROOT, Loop, rllib
 
 TINY = ROOT / "tests/fixtures/format_1"
@@ -38,6 +39,28 @@ def test_explore_acts_by_posterior_samples(tmp_path):
     save_trainer(loop.trainer, loop.blueprint, tmp_path, {}, replay=False)
     assert evaluate(tmp_path, tmp_path)["mean"] == 1
     assert evaluate(tmp_path, tmp_path, "--explore")["mean"] < 0.7
+
+
+def test_explore_has_the_epsilon_that_training_had_reached(tmp_path):
+    loop = Loop("DoubleDQN", "tests.toy_envs.Recall", lr=3e-3, final_epsilon=0.8).run(40)
+    save_trainer(loop.trainer, loop.blueprint, tmp_path, {}, replay=False)
+    explored = evaluate(tmp_path, tmp_path, "--explore", "--episodes", 1000)
+    assert explored["protocol"]["epsilon"] == pytest.approx(0.8)
+    assert explored["mean"] == pytest.approx(0.6**2, abs=0.05)
+    assert evaluate(tmp_path, tmp_path, "--explore", "--epsilon", 0)["mean"] == 1
+
+
+@pytest.mark.parametrize(
+    ("interval", "each_episode", "redraws"), [(None, True, 1), (3, True, 4), (3, False, 3)]
+)
+def test_explore_redraws_as_training_did(interval, each_episode, redraws, tmp_path, monkeypatch):
+    keys = {"resample_interval": interval, "resample_each_episode": each_episode}
+    loop, draws = Loop(env="tests.toy_envs.Faulty", **keys), []  # its games have 10 steps
+    save_trainer(loop.trainer, loop.blueprint, tmp_path, {}, replay=False)
+    draw = Successor.draw
+    monkeypatch.setattr(Successor, "draw", lambda *given: draws.append(1) or draw(*given))
+    evaluate(tmp_path, tmp_path, "--explore", "--episodes", 1)
+    assert len(draws) == 1 + redraws
 
 
 def test_atari_follows_the_paper_and_can_be_filmed(tmp_path):

@@ -67,6 +67,15 @@ def test_the_python_interface(tmp_path):
     restored.stop()
 
 
+def test_an_exploring_evaluation_has_trainings_epsilon():
+    keys = {"final_epsilon": 0.8, "epsilon_timesteps": 100, "evaluation_duration": 1000}
+    keys |= {"evaluation_config": {"explore": True}, "min_sample_timesteps_per_iteration": 2000}
+    with built("DoubleDQN", "tests.toy_envs.Recall", **keys) as algorithm:
+        algorithm.train()
+        score = algorithm.evaluate()["env_runners"]["episode_return_mean"]
+    assert score == pytest.approx(0.6**2, abs=0.05)
+
+
 def test_the_policy_can_be_built_alone():
     policy = SUTorchPolicy(gym.spaces.Box(0, 1, (3,)), gym.spaces.Discrete(2), {"feature_dim": 5})
     action, (state,), _ = policy.compute_single_action(np.ones(3), policy.get_initial_state())

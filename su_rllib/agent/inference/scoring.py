@@ -22,7 +22,7 @@ KEPT_FROM_TRAINING = ("full_action_space", "use_fire_reset", "terminal_on_life_l
 class ScoringOptions:
     episodes: int = 100
     seed: int = 0
-    epsilon: float = 0.0
+    epsilon: float | None = None  # None: 0, or with `explore` what training had reached
     explore: bool = False
     env: str | None = None
     env_config: dict[str, Any] = field(default_factory=dict)
@@ -33,6 +33,8 @@ class Scoring:
         if options.explore and agent.path.is_file():
             raise ValueError("an exported agent is greedy; --explore needs its checkpoint")
         self.agent, self.options = agent, options
+        reached = agent.method.epsilon(agent.steps) if options.explore else 0.0
+        self.epsilon = reached if options.epsilon is None else options.epsilon
         source = agent.blueprint.source
         source = replace(source, env=options.env or source.env)
         if source.game:  # the rest of the protocol is the paper's, whatever training used
@@ -41,21 +43,22 @@ class Scoring:
         self.source: EnvSource = source.with_config(options.env_config)
 
     def explorer(self, rng: np.random.Generator) -> Explorer:
-        return Explorer(self.agent.method, rng, not self.options.explore, self.options.epsilon)
+        return Explorer(self.agent.method, rng, not self.options.explore, self.epsilon)
 
     def play(self) -> Games:
         episodes, rng = self.options.episodes, make_rng(self.options.seed, Purpose.EVALUATION)
         with closing(self.source.build(min(episodes, MOST_ENVS), os.cpu_count() or 1)) as envs:
             if (task := task_of(envs)) != self.agent.method.task:
                 raise ValueError(f"the agent was trained on {self.agent.method.task}, not {task}")
-            return play_games(envs, self.explorer(rng), episodes, rng)
+            return play_games(envs, self.explorer(rng), episodes, rng, self.agent.method.settings)
 
     def protocol(self) -> dict[str, Any]:
         options, source = self.options, self.source
         parts = ["exploring as in training" if options.explore else "greedy"]
-        parts += [f"ε = {options.epsilon:g}"] * bool(options.epsilon)
+        parts += [f"ε = {self.epsilon:g}"] * bool(self.epsilon)
         parts.append(f"{options.episodes} whole game{'s' * (options.episodes > 1)}, unclipped")
         facts = asdict(options) | {
+            "epsilon": self.epsilon,
             "env": source.game or source.env,
             "env_config": source.env_config,
         }

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageFont
 
-from su_rllib.agent.acting import Explorer
+from su_rllib.agent.acting import Explorer, Redraws
 from su_rllib.agent.seeds import env_seeds
 from su_rllib.envs.atari import AtariEnvs
 from su_rllib.envs.gym_envs import GymEnvs
@@ -42,6 +42,7 @@ def _pictures(source: EnvSource, explorer: Explorer, most_steps: int) -> Iterato
             twin = AtariEnvs(source.game, source.protocol, 1, 1, screens=True)
             screens, names = stack.enter_context(closing(twin)).reset(seeds), twin.action_names()
         observations, hypotheses, score = envs.reset(seeds), explorer.draw(1), 0.0
+        redraws = Redraws(explorer, method.settings, 1)
         for _ in range(most_steps):
             actions = explorer.act(observations, hypotheses, 0)[0]
             inputs = torch.as_tensor(observations, dtype=getattr(torch, method.task.dtype))
@@ -55,8 +56,7 @@ def _pictures(source: EnvSource, explorer: Explorer, most_steps: int) -> Iterato
                 return
             if source.game:
                 screens = twin.step(actions).observations
-            if step.life_lost[0]:
-                hypotheses = explorer.draw(1)
+            redraws.after_step(hypotheses, step.life_lost)
             observations, score = step.observations, score + float(step.rewards[0])
 
 
