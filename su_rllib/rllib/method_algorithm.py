@@ -3,6 +3,7 @@
 import math
 import secrets
 import time
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -29,6 +30,7 @@ from su_rllib.rllib.rounds import Rounds
 
 class MethodAlgorithm(CheckpointCalls, Algorithm):
     config_class: ClassVar[type[MethodConfig]]
+    _copied_version: tuple[int, ...] | None = None  # of the weights in `get_policy`'s policy
 
     @classmethod
     def get_default_config(cls) -> MethodConfig:
@@ -118,10 +120,13 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
         return result
 
     def get_policy(self, policy_id: str = DEFAULT_MODULE_ID) -> SUTorchPolicy:
-        """The policy in this process, on the CPU, with the learner's newest weights."""
-        policy = self.env_runner.policy
-        policy.model.method.load_state_dict(self.trainer.method.state_dict())
-        policy.global_timestep = self.trainer.counters.steps
+        """A policy on the CPU with the learner's newest weights. Using it leaves the run alone."""
+        policy, counters = self._callers_policy, self.trainer.counters
+        version = (counters.steps, self._learners_module.loads, policy.model.loads)
+        if version != self._copied_version:
+            policy.model.method.load_state_dict(self.trainer.method.state_dict())
+            self._copied_version = version
+        policy.global_timestep = counters.steps
         return policy
 
     def get_module(self, module_id: str = DEFAULT_MODULE_ID) -> MethodModule:
@@ -158,8 +163,21 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
             kill_runners(self.env_runner_group)
         super().cleanup()
 
+    def restore_from_path(self, *args: Any, **kwargs: Any) -> None:
+        self._copied_version = None
+        super().restore_from_path(*args, **kwargs)
+
+    @cached_property
+    def _callers_policy(self) -> SUTorchPolicy:
+        """A runner's would share its random stream with training."""
+        return SUTorchPolicy(*self.env_runner.spaces, self.config)
+
+    @property
+    def _learners_module(self) -> MethodModule:
+        return local_learner(self).module[DEFAULT_MODULE_ID]
+
     def _acting_weights(self) -> Weights:
-        return local_learner(self).module[DEFAULT_MODULE_ID].get_state(inference_only=True)
+        return self._learners_module.get_state(inference_only=True)
 
     def _callback(self, name: str, **arguments: Any) -> None:
         functions = getattr(self.config, f"callbacks_{name}")

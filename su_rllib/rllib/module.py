@@ -20,6 +20,8 @@ Weights = dict[str, np.ndarray]
 class MethodModule(TorchRLModule):
     view_requirements: dict[str, Any] = {}  # noqa: RUF012  (all it takes to be a policy's model)
 
+    loads = 0  # counts `set_state`, so that a copy can tell when it is out of date
+
     def __init__(self, *args: Any, **kwargs: Any):
         silence_false_deprecation()
         super().__init__(*args, **kwargs)
@@ -45,6 +47,7 @@ class MethodModule(TorchRLModule):
         }
 
     def set_state(self, state: Weights) -> None:
+        self.loads += 1
         own = self.method.state_dict()
         given = {name: view_as_tensor(array).view(array.shape) for name, array in state.items()}
         for name, tensor in upgraded_weights(given, self.method).items():

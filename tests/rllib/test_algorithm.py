@@ -76,6 +76,33 @@ def test_an_exploring_evaluation_has_trainings_epsilon():
     assert score == pytest.approx(0.6**2, abs=0.05)
 
 
+def test_asking_for_actions_leaves_the_run_alone():
+    states = []
+    for calls in (0, 5):
+        with built() as algorithm:
+            for _ in range(2):
+                algorithm.train()
+                for _ in range(calls):
+                    algorithm.compute_single_action(np.zeros(4), explore=True)
+            states.append(whole_state(algorithm.trainer))
+    assert states[0] == states[1]
+
+
+def test_the_callers_policy_is_copied_once_for_each_change_of_the_weights(tmp_path):
+    with built() as algorithm:
+        first, copies = algorithm.get_weights(), []
+        algorithm.save(tmp_path)
+        method = algorithm.get_module().method
+        method.register_load_state_dict_post_hook(lambda *_: copies.append(1))
+        changes = (algorithm.train, lambda: algorithm.set_weights(first)) * 2
+        for count, change in enumerate([*changes[:3], lambda: algorithm.restore(tmp_path)], 1):
+            change()
+            for _ in range(3):
+                algorithm.compute_single_action(np.zeros(4))
+            assert len(copies) == count
+            assert torch.equal(method.w, algorithm.trainer.method.w)
+
+
 def test_the_policy_can_be_built_alone():
     policy = SUTorchPolicy(gym.spaces.Box(0, 1, (3,)), gym.spaces.Discrete(2), {"feature_dim": 5})
     action, (state,), _ = policy.compute_single_action(np.ones(3), policy.get_initial_state())
