@@ -83,6 +83,13 @@ class Successor(Method):
     def q_deviations(self, observations: Tensor) -> Tensor:
         return self.posterior.deviation(self.network.psi(observations))
 
+    def features(self, observations: Tensor) -> Tensor:
+        """φ̂ as the posterior sees it, [batch, actions, features]."""
+        every_phi = self.network.phi(observations)
+        actions = torch.arange(self.task.num_actions, device=every_phi.device)
+        rows = actions[:, None].expand(-1, len(every_phi))
+        return torch.stack([self._features(every_phi, action) for action in rows], 1)
+
     def draw(self, count: int, rng: np.random.Generator) -> Tensor:
         return self.posterior.perturbation(standard_normal(rng, count, self.noise_size))
 

@@ -15,7 +15,7 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.tune.utils import deep_update
 
 from su_rllib.agent.blueprint import Blueprint
-from su_rllib.agent.inference.loading import as_batch
+from su_rllib.agent.inference.agent import as_batch
 from su_rllib.agent.seeds import Purpose, make_rng
 from su_rllib.agent.trainer import Trainer
 from su_rllib.rllib.checkpoint_calls import CheckpointCalls

@@ -10,7 +10,7 @@ import numpy as np
 from su_rllib.agent.acting import Explorer
 from su_rllib.agent.actor import task_of
 from su_rllib.agent.games import Games, play_games
-from su_rllib.agent.inference.loading import Agent
+from su_rllib.agent.inference.agent import Agent
 from su_rllib.agent.seeds import Purpose, make_rng
 from su_rllib.envs.source import EnvSource
 
