@@ -12,11 +12,11 @@ from su_rllib.cli.app import app
 from su_rllib.core.settings import FIXED
 from su_rllib.envs.atari import AtariProtocol
 from su_rllib.experiment.spec import old_keys
-from su_rllib.experiment.spec.algorithms.ours import ALWAYS_SO
 from su_rllib.experiment.spec.findings import nested_model
 from su_rllib.experiment.spec.schema import ExperimentSettings
 from su_rllib.methods import METHODS
 from su_rllib.methods.base import MethodSettings
+from su_rllib.rllib.keys import ALWAYS_SO
 from su_rllib.rllib.settings import RunSettings
 
 DOCS = Path(__file__).parent

@@ -5,21 +5,51 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from su_rllib.agent.inference.loading import load_agent
-    from su_rllib.rllib.algorithms import SU, SUConfig
+    from su_rllib.core.settings import FIXED
+    from su_rllib.core.targets import double_target, pick, td_target
+    from su_rllib.core.task import Task
+    from su_rllib.core.transitions import Transitions
+    from su_rllib.methods.base import DitherSettings, Loss, Method, MethodSettings
+    from su_rllib.methods.successor import Successor, SuccessorSettings
+    from su_rllib.rllib.algorithms import SU, SUConfig, config_for
     from su_rllib.rllib.policy import SUTorchPolicy
-
-__all__ = ["SU", "SUConfig", "SUTorchPolicy", "load_agent"]
 
 # Imported on first use: RLlib takes seconds to load, and `load_agent` and `--help` do without it.
 _HOMES = {
-    "SU": "rllib.algorithms",
-    "SUConfig": "rllib.algorithms",
-    "SUTorchPolicy": "rllib.policy",
-    "load_agent": "agent.inference.loading",
+    "agent.inference.loading": ("load_agent",),
+    "core.settings": ("FIXED",),
+    "core.targets": ("double_target", "pick", "td_target"),
+    "core.task": ("Task",),
+    "core.transitions": ("Transitions",),
+    "methods.base": ("DitherSettings", "Loss", "Method", "MethodSettings"),
+    "methods.successor": ("Successor", "SuccessorSettings"),
+    "rllib.algorithms": ("SU", "SUConfig", "config_for"),
+    "rllib.policy": ("SUTorchPolicy",),
 }
+
+__all__ = [
+    "FIXED",
+    "SU",
+    "DitherSettings",
+    "Loss",
+    "Method",
+    "MethodSettings",
+    "SUConfig",
+    "SUTorchPolicy",
+    "Successor",
+    "SuccessorSettings",
+    "Task",
+    "Transitions",
+    "config_for",
+    "double_target",
+    "load_agent",
+    "pick",
+    "td_target",
+]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -8,25 +8,19 @@ import sys
 import time
 from pathlib import Path
 
-import numpy as np
 import psutil
 import pytest
 import torch
 from typer.testing import CliRunner
 
-from su_rllib.agent.acting import Explorer
-from su_rllib.agent.actor import Actor, task_of
-from su_rllib.agent.blueprint import Blueprint, build_method
-from su_rllib.agent.checkpoint.trainer_state import trainer_tensors
-from su_rllib.agent.settings import TrainingSettings
-from su_rllib.agent.trainer import Trainer
 from su_rllib.cli.app import app
 from su_rllib.core.torsos import ImageTorso
 from su_rllib.core.transitions import Transitions
 from su_rllib.envs.source import EnvSource
-from su_rllib.methods import METHODS
+from su_rllib.testing import loop
 
 ROOT = Path(__file__).parents[1]
+whole_state = loop.whole_state
 EXAMPLES = ROOT / "tuned_examples"
 SMALL = {
     "hiddens": [16],
@@ -64,27 +58,10 @@ VARIANTS = {
 }
 
 
-class Loop:
-    """An actor and a trainer with no Ray between them."""
-
+class Loop(loop.Loop):
     def __init__(self, variant="SU", env="CartPole-v1", seed=0, stack=None, device="cpu", **keys):
         run, own = VARIANTS.get(variant, (variant, {}))
-        kind = METHODS[run].settings_class
-        keys = {"hiddens": [32], "lr": 1e-3, "num_steps_sampled_before_learning_starts": 0} | keys
-        keys = {"target_network_update_freq": 50, "replay_buffer_config": {"capacity": 2000}} | keys
-        own = kind(**own | {key: keys.pop(key) for key in list(keys) if key in kind.model_fields})
-        settings = TrainingSettings(**keys)
-        self.envs = EnvSource(env, {}, stack).build(4)
-        task = task_of(self.envs)
-        self.method = build_method(run, task, own, seed)
-        self.acting = build_method(run, task, own, seed)
-        self.blueprint = Blueprint(run, env, {}, task, own.model_dump())
-        self.trainer = Trainer(self.method, settings, np.random.default_rng([seed, 1]), device)
-        rng = np.random.default_rng([seed, 2])
-        warm_up = settings.num_steps_sampled_before_learning_starts
-        self.actor = Actor(
-            self.envs, Explorer(self.acting, rng), rng, warm_up_steps=warm_up, redraw=own
-        )
+        super().__init__(run, EnvSource(env, {}, stack), own | keys, seed, device)
 
     def in_bfloat16(self, on):
         for module in (*self.method.modules(), *self.trainer.target.modules()):
@@ -92,31 +69,10 @@ class Loop:
                 module.use_bfloat16 = on
         return self
 
-    def play(self, length=10):
-        self.acting.load_state_dict(self.method.state_dict())
-        return self.actor.play(length, self.trainer.counters.steps)
-
-    def run(self, rounds, length=10):
-        for _ in range(rounds):
-            self.trainer.learn([self.play(length)])
-        return self
-
 
 def batch_of(observations, actions, rewards, discounts, next_observations):
     columns = (observations, actions, rewards, discounts, next_observations, range(len(actions)))
     return Transitions(*(torch.tensor(list(column)) for column in columns))
-
-
-def whole_state(trainer):
-    """Everything that a checkpoint must bring back, in a form that `==` compares."""
-    replay = trainer.replay
-    stored = replay.gather(torch.arange(replay.oldest, replay.added), 1.0)._asdict()
-    tensors = trainer.method.state_dict() | trainer_tensors(trainer) | stored
-    state = {name: (str(value.dtype), value.tolist()) for name, value in tensors.items()}
-    return state | {
-        "counters": dict(vars(trainer.counters)),
-        "rng": trainer.rng.bit_generator.state,
-    }
 
 
 def need(what, found):

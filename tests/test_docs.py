@@ -7,9 +7,9 @@ from docs.reference import BLOCK, refreshed
 from su_rllib.agent.acting import Explorer
 from su_rllib.agent.games import play_games
 from su_rllib.cli.app import app
+from su_rllib.core.class_paths import class_path
 from su_rllib.experiment.spec.algorithms.ours import result_keys
 from su_rllib.methods import METHODS
-from tests.rllib.building import built
 from tests.support import ROOT, Loop
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -41,15 +41,13 @@ def test_the_reference_covers_every_command_method_and_result():
     assert [name for name in names if f"{name}`" not in read("metrics.md")] == []
 
 
-@pytest.mark.usefixtures("local_ray")
-def test_the_example_of_a_new_method(monkeypatch):
-    exec(read("adding-a-method.md").split("```python")[1].split("```")[0], names := {})
-    monkeypatch.setitem(METHODS, "Boltzmann", names["Boltzmann"])
-    loop, rng = Loop("Boltzmann", "tests.toy_envs.Recall").run(40), np.random.default_rng(0)
-    assert (
-        play_games(loop.envs, Explorer(loop.method, rng, greedy=True), 20, rng).returns == [1] * 20
+def test_the_example_of_a_new_method():
+    code = read("adding-a-method.md").split("```python")[1].split("```")[0]
+    exec(code, names := {"__name__": "example"})
+    loop = Loop(class_path(names["Boltzmann"]), "tests.toy_envs.Recall", torso=names["Gated"]).run(
+        40
     )
-    with built("Boltzmann", temperature=100) as algorithm:
-        result = algorithm.train()
-    assert result["num_updates_lifetime"] > 0
-    assert result["env_runners"]["off_greedy_share"] > 0.2
+    greedy = Explorer(loop.method, rng := np.random.default_rng(0), greedy=True)
+    assert play_games(loop.envs, greedy, 20, rng).returns == [1] * 20
+    method, network = code.split("class Gated")
+    assert (method.count("\n") < 40, network.count("\n") < 15) == (True, True)

@@ -9,7 +9,7 @@ from su_rllib.agent.seeds import Purpose, make_rng
 from su_rllib.agent.suitability import refuse_unsuited
 from su_rllib.core.task import Task
 from su_rllib.envs.source import EnvSource
-from su_rllib.methods import METHODS
+from su_rllib.methods import method_class
 from su_rllib.methods.base import Method, MethodSettings
 
 
@@ -18,7 +18,7 @@ def build_method(run: str, task: Task, settings: MethodSettings, seed: int | Non
     refuse_unsuited(settings.problems_with(task))
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(make_rng(seed, Purpose.NETWORK).integers(2**63)))
-        return METHODS[run](task, settings)
+        return method_class(run)(task, settings).eval()
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,7 @@ class Blueprint:
         return {key: (old, new) for key, (old, new) in pairs.items() if old != new}
 
     def build_method(self) -> Method:
-        if self.run not in METHODS:
-            raise ValueError(f"this agent's method, {self.run!r}, is not registered here")
-        settings = METHODS[self.run].settings_class(**self.settings)
+        settings = method_class(self.run).settings_class(**self.settings)
         return build_method(self.run, self.task, settings, seed=0)
 
     @property

@@ -73,6 +73,12 @@ class TrainingSettings(Settings):
             raise ValueError("is 0 throughout, so nothing would be learnt")
         return schedule
 
+    def idle_keys(self) -> dict[str, str]:
+        idle = super().idle_keys()
+        if self.updates_per_episode:
+            idle["training_intensity"] = "`updates_per_episode` replaces it"
+        return idle
+
     def rate_at(self, step: float) -> float:
         if isinstance(self.lr, tuple):
             steps, rates = zip(*self.lr, strict=True)

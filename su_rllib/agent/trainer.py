@@ -51,7 +51,7 @@ class Trainer:
         gpu_share: float = 1.0,
     ):
         self.device = torch.device(device)
-        self.method = prepare_for_device(method, self.device, settings.cpu_bfloat16)
+        self.method = prepare_for_device(method.eval(), self.device, settings.cpu_bfloat16)
         self.settings = settings
         self.rng = rng
         self.target = method
@@ -80,7 +80,7 @@ class Trainer:
                 self._measure_warm_up_if_over()
             with self.timed("posterior"), torch.no_grad():
                 self._observe(fresh)
-            with self.timed("update"), flushing_denormals():
+            with self.timed("update"), flushing_denormals(), self._in_training_mode():
                 self._train(steps, episodes)
             with self.timed("posterior"):
                 self._refit_if_due(steps)
@@ -194,6 +194,15 @@ class Trainer:
                 )
         self._totals += totals
         self._updates_in_totals += updates
+
+    @contextmanager
+    def _in_training_mode(self) -> Iterator[None]:
+        """Dropout and batch normalisation act in updates alone, and never in the target network."""
+        self.method.train()
+        try:
+            yield
+        finally:
+            self.method.eval()
 
     @contextmanager
     def timed(self, name: str) -> Iterator[None]:

@@ -52,7 +52,7 @@ def evaluate(
     from su_rllib.agent.inference.scoring import Scoring, ScoringOptions
     from su_rllib.agent.seeds import Purpose, make_rng
 
-    sys.path.append(str(Path.cwd()))  # for an environment named by class path
+    sys.path.append(str(Path.cwd()))  # for the classes that the checkpoint names
     options = ScoringOptions(episodes, seed, epsilon, explore, env, env_config)
     found = find_agents(path.expanduser())
     if len(found) > 1 and (json_file or video):

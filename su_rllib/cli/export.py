@@ -1,5 +1,6 @@
 """`rllib export`"""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +17,7 @@ def export(
     from su_rllib.agent.inference.loading import load_agent
     from su_rllib.agent.inference.onnx_file import export_onnx
 
+    sys.path.append(str(Path.cwd()))  # for the classes that the checkpoint names
     with refusing(ValueError, OSError):
         agent = load_agent(path)
     if agent.path.is_file():

@@ -25,6 +25,10 @@ class Settings(BaseModel):
             raise ValueError("is not a switch, so true and false mean nothing here")
         return value
 
+    def idle_keys(self) -> dict[str, str]:
+        """Each key that the others leave with no effect, and the reason."""
+        return {}
+
     @classmethod
     def fixed_names(cls) -> list[str]:
         return [name for name, field in cls.model_fields.items() if FIXED in field.metadata]

@@ -1,9 +1,11 @@
 """The keys that shape any method's torso, and the tasks that they suit."""
 
+import json
 from typing import Annotated, Any
 
 from pydantic import Field, PositiveInt, field_validator
 
+from su_rllib.core.class_paths import class_path
 from su_rllib.core.images import NATURE, Convolution, ImageShape, pixels_read
 from su_rllib.core.settings import FIXED, Settings
 from su_rllib.core.task import Task
@@ -15,6 +17,10 @@ Filters = tuple[tuple[PositiveInt, Size, Size], ...]
 
 
 class TorsoSettings(Settings):
+    torso: Annotated[str | None, FIXED] = None
+    """`module.Class`: [your network](adding-a-method.md#a-network). Any `hiddens` follow it."""
+    torso_config: Annotated[dict[str, Any], FIXED] = Field(default_factory=dict)
+    """Keyword arguments for it."""
     hiddens: Annotated[tuple[PositiveInt, ...] | None, FIXED] = Field(None, min_length=1)
     """Widths of the fully connected layers. Null: the paper's on images, else 128 and 128."""
     conv_filters: Annotated[Filters | None, FIXED] = Field(None, min_length=1)
@@ -23,6 +29,19 @@ class TorsoSettings(Settings):
     """Normalise each of `hiddens` before its ReLU."""
     normalize_observations: Annotated[bool, FIXED] = False
     """Centre and scale observations by the warm-up's statistics, which are then frozen."""
+
+    @field_validator("torso", mode="before")
+    @classmethod
+    def _by_name(cls, torso: Any) -> Any:
+        return class_path(torso) if isinstance(torso, type) else torso
+
+    @field_validator("torso_config")
+    @classmethod
+    def _as_a_checkpoint_holds_it(cls, arguments: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return json.loads(json.dumps(arguments))
+        except TypeError as error:
+            raise ValueError("may hold only numbers, text, lists and mappings") from error
 
     @field_validator("conv_filters", mode="before")
     @classmethod
@@ -50,14 +69,19 @@ class TorsoSettings(Settings):
     def convolves(self, task: Task) -> bool:
         if len(task.frame_shape) not in (2, 3):
             return False
-        return bool(self.conv_filters) or sorted(task.frame_shape)[-2] >= SMALLEST_IMAGE
+        return (
+            bool(self.conv_filters or self.torso) or sorted(task.frame_shape)[-2] >= SMALLEST_IMAGE
+        )
 
     def problems_with(self, task: Task) -> dict[str, str]:
         """Each key that cannot work on this task, with the reason."""
         problems = {}
-        if self.conv_filters and not self.convolves(task):
+        if self.torso_config and not self.torso:
+            problems["torso_config"] = "needs a `torso`"
+        filters = self.conv_filters and not self.torso
+        if filters and not self.convolves(task):
             problems["conv_filters"] = f"needs images, not observations of shape {task.frame_shape}"
-        elif self.conv_filters:
+        elif filters:
             image, field = ImageShape.of(task).sides, pixels_read(self.convolutions)
             if image[0] < field[0] or image[1] < field[1]:
                 problems["conv_filters"] = (
@@ -68,6 +92,14 @@ class TorsoSettings(Settings):
         if self.normalize_observations and task.num_states is not None:
             problems["normalize_observations"] = "cannot scale Discrete observations"
         return problems
+
+    def idle_keys(self) -> dict[str, str]:
+        idle = super().idle_keys()
+        if self.torso:
+            idle["conv_filters"] = "`torso` replaces the convolutions"
+        if self.torso and not self.hiddens:
+            idle["layer_norm"] = "no `hiddens` follow `torso`"
+        return idle
 
 
 def _convolutions(layers: Filters | None) -> tuple[Convolution, ...]:

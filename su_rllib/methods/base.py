@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from su_rllib.core.task import Task
 from su_rllib.core.torso_settings import TorsoSettings
+from su_rllib.core.torsos import Torso, make_torso
 from su_rllib.core.transitions import Transitions
 
 
@@ -28,6 +29,12 @@ class DitherSettings(MethodSettings):
     """The share of uniformly random actions from `epsilon_timesteps` on."""
     epsilon_timesteps: PositiveInt = 1_000_000
     """Steps over which ε falls in a straight line."""
+
+    def idle_keys(self) -> dict[str, str]:
+        idle = super().idle_keys()
+        if self.initial_epsilon == self.final_epsilon:
+            idle["epsilon_timesteps"] = "ε starts at its final value"
+        return idle
 
     def epsilon(self, step: int) -> float:
         progress = min(1.0, step / self.epsilon_timesteps)
@@ -58,6 +65,10 @@ class Method(nn.Module, ABC):
         super().__init__()
         self.task = task
         self.settings = settings
+
+    def make_torso(self, image_hidden: int = 512) -> Torso:
+        """A new network as the settings describe it, from observations to [batch, its `size`]."""
+        return make_torso(self.task, self.settings.hiddens, image_hidden, self.settings)
 
     @abstractmethod
     def q_values(self, observations: Tensor) -> Tensor:

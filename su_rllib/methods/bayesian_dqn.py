@@ -13,7 +13,6 @@ from su_rllib.core.posterior import covariance_root
 from su_rllib.core.settings import FIXED
 from su_rllib.core.targets import pick, td_target
 from su_rllib.core.task import Task
-from su_rllib.core.torsos import make_torso
 from su_rllib.core.transitions import NonFiniteError, Transitions
 from su_rllib.methods.base import Loss, Method, MethodSettings, standard_normal
 
@@ -43,7 +42,7 @@ class BayesianDQN(Method):
 
     def __init__(self, task: Task, settings: BayesianSettings):
         super().__init__(task, settings)
-        self.torso = make_torso(task, settings.hiddens, image_hidden=512, settings=settings)
+        self.torso = self.make_torso()
         self.noise_size = actions = task.num_actions
         self.refit_interval = settings.refit_interval
         self.refit_sample_size = settings.refit_sample_size

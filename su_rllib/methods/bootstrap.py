@@ -24,6 +24,11 @@ class BootstrapSettings(DitherSettings):
     prior_scale: Annotated[NonNegativeFloat, FIXED] = 0.0
     """The weight of each member's frozen random network. 0: plain Bootstrapped DQN."""
 
+    def idle_keys(self) -> dict[str, str]:
+        idle = super().idle_keys()
+        idle.pop("layer_norm", None)  # members have hidden layers even after a user's torso
+        return idle
+
 
 class BootstrapDQN(Method):
     """Q_k = f_k + β p_k, with p_k frozen. A hypothesis is a member's number."""

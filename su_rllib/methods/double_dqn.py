@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from su_rllib.core.targets import double_target, pick
 from su_rllib.core.task import Task
-from su_rllib.core.torsos import make_torso, xavier_linear
+from su_rllib.core.torsos import xavier_linear
 from su_rllib.core.transitions import Transitions
 from su_rllib.methods.base import DitherSettings, Loss, Method
 
@@ -19,7 +19,7 @@ class DoubleDQN(Method):
 
     def __init__(self, task: Task, settings: DitherSettings):
         super().__init__(task, settings)
-        self.torso = make_torso(task, settings.hiddens, image_hidden=512, settings=settings)
+        self.torso = self.make_torso()
         self.head = xavier_linear(self.torso.size, task.num_actions, bias=False)
         self.bias = nn.Parameter(torch.zeros(1))  # one for all actions, as in the tuned variant
 

@@ -14,7 +14,6 @@ from su_rllib.core.settings import FIXED
 from su_rllib.core.successor_networks import SharedTorsoNetwork, TableNetwork
 from su_rllib.core.targets import in_chunks, pick
 from su_rllib.core.task import Task
-from su_rllib.core.torsos import make_torso
 from su_rllib.core.transitions import Transitions
 from su_rllib.methods.base import Loss, Method, MethodSettings, standard_normal
 
@@ -50,9 +49,22 @@ class SuccessorSettings(MethodSettings):
         problems = super().problems_with(task)
         if self.successor_table and task.num_states is None:
             problems["successor_table"] = "needs Discrete observations"
+        if self.successor_table and self.torso:
+            problems["torso"] = "has no place in `successor_table`"
         if self.successor_table and self.layer_norm:
             problems["layer_norm"] = "has no layers to normalise in `successor_table`"
         return problems
+
+    def idle_keys(self) -> dict[str, str]:
+        idle = super().idle_keys()
+        if self.successor_table:
+            idle["hiddens"] = "the layers of `successor_table` are `feature_dim` wide"
+        if self.sampling != "posterior":
+            keys = ["noise_variance", "covariance_decay"]
+            if self.sampling == "mean":
+                keys += ["prior_variance", "resample_interval", "resample_each_episode"]
+            idle |= dict.fromkeys(keys, f"`sampling` is {self.sampling}")
+        return idle
 
 
 class Successor(Method):
@@ -71,7 +83,7 @@ class Successor(Method):
         if settings.successor_table:
             self.network = TableNetwork(task, size)
         else:
-            torso = make_torso(task, settings.hiddens, image_hidden=1024, settings=settings)
+            torso = self.make_torso(image_hidden=1024)
             self.network = SharedTorsoNetwork(torso, task.num_actions, size)
             nn.init.xavier_uniform_(self.w.data[None])
         prior = 0.0 if settings.sampling == "mean" else settings.prior_variance

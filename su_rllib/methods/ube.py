@@ -13,7 +13,7 @@ from su_rllib.core.posterior import absorb_in_turn
 from su_rllib.core.settings import FIXED
 from su_rllib.core.targets import in_chunks, pick, segment_returns, td_target
 from su_rllib.core.task import Task
-from su_rllib.core.torsos import make_torso, relu_layers, xavier_linear
+from su_rllib.core.torsos import relu_layers, xavier_linear
 from su_rllib.core.transitions import Transitions
 from su_rllib.methods.base import Loss, Method, MethodSettings, jitter
 
@@ -43,12 +43,12 @@ class UBE(Method):
 
     def __init__(self, task: Task, settings: UBESettings):
         super().__init__(task, settings)
-        self.torso = torso = make_torso(task, settings.hiddens, image_hidden=512, settings=settings)
+        self.torso = torso = self.make_torso()
         self.head = xavier_linear(torso.size, task.num_actions)
         if torso.convolved_size:  # u reads the convolutions, and does not train them
             u_body: nn.Module = relu_layers([torso.convolved_size, torso.size], settings.layer_norm)
         else:
-            u_body = make_torso(task, settings.hiddens, image_hidden=0, settings=settings)
+            u_body = self.make_torso()
         self.u_network = nn.Sequential(u_body, xavier_linear(torso.size, task.num_actions))
         prior = settings.prior_variance * torch.eye(torso.size, dtype=torch.float64)
         self.register_buffer("covariances", prior.repeat(task.num_actions, 1, 1))

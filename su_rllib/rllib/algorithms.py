@@ -1,11 +1,14 @@
 """Each method as an Algorithm and an AlgorithmConfig."""
 
 from functools import cache
+from typing import Any, Self
 
-from su_rllib.methods import METHODS
+from su_rllib.methods import METHODS, method_name
+from su_rllib.methods.base import Method
 from su_rllib.rllib.config import MethodConfig
 from su_rllib.rllib.env_runner import MethodEnvRunner
 from su_rllib.rllib.method_algorithm import MethodAlgorithm
+from su_rllib.rllib.settings import defaults_of, refuse_clashes
 
 
 class RunnableConfig(MethodConfig):
@@ -26,6 +29,44 @@ class SU(MethodAlgorithm):
     """Successor Uncertainties (Janz et al. 2019)."""
 
     config_class = SUConfig
+
+
+class CustomConfig(RunnableConfig):
+    """Settings of a user's method. `config_for` makes one."""
+
+    method: str | type = Method
+
+    def __init__(self, algo_class: type | None = None):
+        super().__init__(algo_class or CustomAlgorithm)
+
+    @property
+    def run(self) -> str:  # type: ignore[override]
+        return method_name(self.method)
+
+    def update_from_dict(self, config_dict: dict[str, Any]) -> Self:
+        """Tune and checkpoints rebuild a config from its keys, and the method is one of them."""
+        if self.method is Method and (method := config_dict.get("method")):
+            refuse_clashes(method_name(method), dir(self))
+            self.method = method
+            self.__dict__.update(defaults_of(self.run))
+        return super().update_from_dict(config_dict)
+
+
+class CustomAlgorithm(MethodAlgorithm):
+    """One class runs every user's method, so that a checkpoint's pickle needs none of theirs."""
+
+    config_class = CustomConfig
+
+    def get_ctor_args_and_kwargs(self) -> tuple[tuple, dict[str, Any]]:
+        (config,), options = super().get_ctor_args_and_kwargs()
+        return (config | {"method": self.config.run},), options
+
+
+def config_for(method: str | type[Method]) -> MethodConfig:
+    """The AlgorithmConfig for a `Method` subclass, or for any name that `run:` takes for one."""
+    if (run := method_name(method)) in METHODS:
+        return algorithm_class(run).config_class()
+    return CustomConfig().update_from_dict({"method": method})
 
 
 @cache

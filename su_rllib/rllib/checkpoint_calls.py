@@ -19,6 +19,7 @@ from su_rllib.agent.checkpoint.trainer_state import load_trainer, save_trainer
 from su_rllib.agent.seeds import Purpose, make_rng
 from su_rllib.rllib.machine import Machine, shrink_to_fit
 from su_rllib.rllib.ray_internals import SaveResult, next_checkpoint_path, save_result
+from su_rllib.rllib.settings import RunSettings
 
 Location: TypeAlias = str | os.PathLike[str] | Checkpoint | SaveResult
 
@@ -30,9 +31,7 @@ class CheckpointCalls(Algorithm):
         """With `fit_to_machine`, a saved config gives up runners and GPUs that are not here."""
         if fit_to_machine and isinstance(config, dict):
             machine = Machine.cluster() if ray.is_initialized() else Machine.local()
-            config = shrink_to_fit(
-                self.get_default_config().settings.model_dump() | config, machine
-            )
+            config = shrink_to_fit(RunSettings().model_dump() | config, machine)
         super().__init__(self.get_default_config() if config is None else config, **kwargs)
 
     @classmethod
@@ -48,7 +47,8 @@ class CheckpointCalls(Algorithm):
             for name, value in vars(self.config).items()
             if name.startswith("callbacks_") and value is not None
         }
-        config = self.settings.model_dump() | callbacks | {"env": self.config.env}
+        config = self.settings.model_dump() | self.blueprint.settings | callbacks
+        config["env"] = self.config.env
         return (config,), {"fit_to_machine": True}
 
     def save(self, checkpoint_dir: str | os.PathLike[str] | None = None) -> SaveResult:
@@ -56,6 +56,7 @@ class CheckpointCalls(Algorithm):
         if checkpoint_dir or not storage or storage.storage_filesystem.type_name != "local":
             return super().save(checkpoint_dir and str(Path(checkpoint_dir).absolute()))
         # Tune would write gigabytes to /tmp and then copy them, leaving half a folder if killed.
+        # The manifest alone would commit it, but the rename keeps half a folder out of any listing.
         metrics = dict(self._last_result or {})
         final = Path(next_checkpoint_path(storage, metrics))
         partial = final.with_name(".saving")
@@ -82,7 +83,8 @@ class CheckpointCalls(Algorithm):
 
     def restore_from_path(self, path: Location, *, filesystem: Any = None) -> None:
         with _as_checkpoint(path, filesystem).as_directory() as folder:
-            state = load_trainer(self.trainer, self.blueprint, Path(folder))
+            verified = str(folder) == self.config._verified_checkpoint  # noqa: SLF001 (our own)
+            state = load_trainer(self.trainer, self.blueprint, Path(folder), verified)
         self._iteration, self._time_total = state["iteration"], state["seconds"]
         self.tally.set_state(state["scores"])
         self.rounds.set_state(state["rounds"])

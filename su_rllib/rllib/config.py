@@ -2,74 +2,88 @@
 
 import difflib
 import warnings
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 from gymnasium import Space
 from ray.rllib.algorithms import AlgorithmConfig
+from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.utils.from_config import NotProvided
-from ray.tune.result import STDERR_FILE, STDOUT_FILE, TRIAL_INFO
 from ray.util import log_once
 
 from su_rllib.agent.suitability import atari_task, problems_on_atari, refuse_unsuited
 from su_rllib.envs.atari import STACK
+from su_rllib.rllib.config_warnings import TUNES_KEYS, warnings_about
 from su_rllib.rllib.environments import env_source
+from su_rllib.rllib.keys import (
+    MODEL_KEYS,
+    UNIFORM_BUFFERS,
+)
 from su_rllib.rllib.learner import MethodLearner
 from su_rllib.rllib.module import MethodModule
 from su_rllib.rllib.ray_internals import attribute_for
-from su_rllib.rllib.settings import RunSettings, method_settings, settings_class
-
-RLLIB_APPLIES = {
-    "algo_class",
-    "callbacks_class",
-    "callbacks_on_algorithm_init",
-    "callbacks_on_checkpoint_loaded",
-    "callbacks_on_env_runners_recreated",
-    "callbacks_on_evaluate_end",
-    "callbacks_on_evaluate_start",
-    "callbacks_on_train_result",
-    "class",
-    "env",
-    "explore",
-    "log_sys_usage",
-    "max_num_env_runner_restarts",
-    "placement_strategy",
-    "policies",
-}
+from su_rllib.rllib.settings import (
+    RunSettings,
+    defaults_of,
+    method_settings,
+    settings_class,
+    settings_from,
+)
 
 
 class MethodConfig(AlgorithmConfig):
     """`training()` also takes every key of docs/config.md that RLlib's own methods lack."""
 
-    run: ClassVar[str] = "SU"
+    run = "SU"
 
     def __init__(self, algo_class: type | None = None):
         super().__init__(algo_class)
-        self.__dict__.update(settings_class(self.run)().model_dump())
+        self.__dict__.update(defaults_of(self.run))
         self.log_sys_usage = False
         # There are no connectors, and syncing them would make the learner wait for every runner.
         self.merge_env_runner_states = self.broadcast_env_runner_states = False
         self._step_limit: float | None = None  # an iteration ends early on reaching this
+        self._verified_checkpoint: str | None = None  # the one that the command chose to resume
+        self._checked = False  # the command has said all that there is to say of this config
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Whichever way one of RLlib's names for a key of ours is set, ours is."""
+        if name == "_train_batch_size_per_learner" and value is not None:
+            name = "train_batch_size"
+        elif name in ("model_config", "_model_config"):
+            name, value = "_model_config", self._adopt_model_keys(value or {})
+        elif name == "num_learners" and value == 1:
+            value = 0  # RLlib's count of learners outside the main process
+        super().__setattr__(name, value)
+
+    @property
+    def is_atari(self) -> bool:
+        """RLlib's would build the environment to guess."""
+        return bool(self.env and env_source(self.env, self.env_config, self.frame_stack).game)
 
     @property
     def settings(self) -> RunSettings:
         """The declared keys, validated."""
-        kind = settings_class(self.run)
-        values = {name: getattr(self, name) for name in kind.model_fields}
-        values["train_batch_size"] = self.train_batch_size_per_learner
-        return kind(**values)
+        return settings_from(self.run, vars(self))
 
     def module_config(self) -> dict[str, Any]:
         """All that it takes to build the method, besides the spaces."""
-        atari = self.env and env_source(self.env, self.env_config, self.frame_stack).game
         return {
             "run": self.run,
             "settings": method_settings(self.run, self.settings).model_dump(),
-            "stack": STACK if atari else self.frame_stack or 1,
+            "stack": STACK if self.is_atari else self.frame_stack or 1,
             "seed": self.seed,
         }
 
     def training(self, **kwargs: Any) -> Self:
+        kwargs = self._with_one_batch_size(kwargs)
+        if isinstance(model := kwargs.get("model"), dict) and not model.keys() >= self.model.keys():
+            kwargs["model"] = self._adopt_model_keys(model)  # `to_dict` gives all, with defaults
+        if (
+            isinstance(buffer := kwargs.get("replay_buffer_config"), dict)
+            and buffer.get("type") in UNIFORM_BUFFERS
+        ):
+            kwargs["replay_buffer_config"] = {k: v for k, v in buffer.items() if k != "type"}
         for name in kwargs.keys() & settings_class(self.run).model_fields.keys():
             value = kwargs.pop(name)
             if value is not NotProvided:
@@ -80,20 +94,24 @@ class MethodConfig(AlgorithmConfig):
 
     def update_from_dict(self, config_dict: dict[str, Any]) -> Self:
         self._refuse_unknown(config_dict)
-        return super().update_from_dict(config_dict)
+        return super().update_from_dict(self._with_one_batch_size(config_dict))
 
     def validate(self) -> None:
         if self.framework_str != "torch" or not self.enable_rl_module_and_learner:
             raise ValueError(f"{self.run} runs only on torch and RLlib's new API stack")
         if self.num_learners:
-            raise ValueError(f"{self.run}'s one learner is in the main process: set num_learners=0")
-        self.__dict__.update(self.settings.model_dump())
-        source = self.env and env_source(self.env, self.env_config, self.frame_stack)
-        if source and source.game:  # any other task is known only once it has been built
+            raise ValueError(
+                f"{self.run}'s one learner is in the main process: set num_learners to 0 or 1"
+            )
+        # A class stays one, so that runners get it even if they cannot import it.
+        self.__dict__.update(self.settings.model_dump(exclude={"torso"}))
+        if self.is_atari:  # any other task is known only once it has been built
+            source = env_source(self.env, self.env_config, self.frame_stack)
             own = method_settings(self.run, self.settings)
             refuse_unsuited(problems_on_atari(own, atari_task(source.protocol)))
-        if not self.in_evaluation:
-            self._warn_of_unused()
+        if not (self.in_evaluation or self._checked):
+            for message in warnings_about(self):
+                warnings.warn(message, stacklevel=2)
         log_once(f"{self.algo_class.__name__}_on_new_api_stack")  # so RLlib does not announce it
         super().validate()
 
@@ -115,15 +133,32 @@ class MethodConfig(AlgorithmConfig):
 
     def _refuse_unknown(self, keys: dict[str, Any]) -> None:
         """RLlib would keep a misspelt key as a new attribute."""
-        for key in keys.keys() - {TRIAL_INFO, STDOUT_FILE, STDERR_FILE, "learner_class"}:
-            if not hasattr(self, attribute_for(self, key)):
-                nearest = difflib.get_close_matches(key, settings_class(self.run).model_fields, 1)
+        declared = settings_class(self.run).model_fields
+        for key in keys.keys() - {*TUNES_KEYS, "class", "learner_class"}:
+            if not (key in declared or hasattr(self, attribute_for(self, key))):
+                nearest = difflib.get_close_matches(key, declared, 1)
                 hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
                 raise ValueError(f"{self.run} has no setting {key!r}{hint}")
 
-    def _warn_of_unused(self) -> None:
-        fresh = vars(type(self)())
-        applied = RLLIB_APPLIES | settings_class(self.run).model_fields.keys()
-        for name, value in vars(self).items():
-            if name not in applied and not name.startswith("_") and value != fresh.get(name):
-                warnings.warn(f"{self.run} does not use `{name}`", stacklevel=2)
+    def _adopt_model_keys(self, model: Any) -> dict[str, Any]:
+        """Set our keys from RLlib's `model_config`, and return the rest of it."""
+        if isinstance(model, DefaultModelConfig):  # it holds every key, given or not
+            defaults = vars(DefaultModelConfig())
+            given = {key: value for key, value in vars(model).items() if value != defaults[key]}
+            model = given if model.conv_filters else given | {"fcnet_hiddens": model.fcnet_hiddens}
+        for key in model.keys() & MODEL_KEYS.keys():
+            setattr(self, MODEL_KEYS[key], model[key])
+        return {key: value for key, value in model.items() if key not in MODEL_KEYS}
+
+    def _with_one_batch_size(self, keys: dict[str, Any]) -> dict[str, Any]:
+        """With one learner, RLlib's two batch sizes are one."""
+        keys = dict(keys)
+        size = keys.pop("train_batch_size_per_learner", None)
+        if size not in (None, NotProvided):
+            if keys.get("train_batch_size", size) not in (size, NotProvided):
+                warnings.warn(
+                    f"`train_batch_size` gives way to `train_batch_size_per_learner`, {size}",
+                    stacklevel=3,
+                )
+            keys["train_batch_size"] = size
+        return keys

@@ -34,7 +34,11 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
 
     @classmethod
     def get_default_config(cls) -> MethodConfig:
-        return cls.config_class()
+        config = cls.config_class()
+        config.algo_class = getattr(
+            cls, "__ray_actor_class__", cls
+        )  # a user's subclass, not Tune's
+        return config
 
     @classmethod
     def get_default_policy_class(cls, config: MethodConfig) -> type[SUTorchPolicy]:
@@ -58,7 +62,7 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
     @property
     def blueprint(self) -> Blueprint:
         method, config = self.trainer.method, self.config
-        own = method.settings.model_dump()
+        own = method.settings.model_dump(mode="json")
         return Blueprint(config.run, env_name(config.env), config.env_config, method.task, own)
 
     def step(self) -> dict[str, Any]:
@@ -170,7 +174,8 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
     @cached_property
     def _callers_policy(self) -> SUTorchPolicy:
         """A runner's would share its random stream with training."""
-        return SUTorchPolicy(*self.env_runner.spaces, self.config)
+        observations, actions = self.env_runner.spaces
+        return SUTorchPolicy(observations, actions, self.config)
 
     @property
     def _learners_module(self) -> MethodModule:

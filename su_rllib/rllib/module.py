@@ -11,7 +11,7 @@ from su_rllib.agent.blueprint import build_method
 from su_rllib.agent.checkpoint.migrations import upgraded_weights
 from su_rllib.core.task import Task
 from su_rllib.core.transitions import view_as_tensor
-from su_rllib.methods import METHODS
+from su_rllib.methods import method_class
 from su_rllib.rllib.ray_internals import silence_false_deprecation
 
 Weights = dict[str, np.ndarray]
@@ -29,7 +29,7 @@ class MethodModule(TorchRLModule):
     def setup(self) -> None:
         config = self.model_config
         task = Task.from_spaces(self.observation_space, self.action_space, config["stack"])
-        settings = METHODS[config["run"]].settings_class(**config["settings"])
+        settings = method_class(config["run"]).settings_class(**config["settings"])
         self.method = build_method(config["run"], task, settings, config["seed"])
 
     def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Every config key that our algorithms apply. Reading them does not load RLlib."""
 
+from collections.abc import Container, Mapping
 from functools import cache
 from typing import Annotated, Any, Literal, Self
 
@@ -14,9 +15,10 @@ from pydantic import (
 )
 
 from su_rllib.agent.settings import TrainingSettings
+from su_rllib.core.contract import ContractError
 from su_rllib.core.settings import FIXED, Settings
-from su_rllib.methods import METHODS
-from su_rllib.methods.base import MethodSettings
+from su_rllib.methods import method_class
+from su_rllib.methods.base import Method, MethodSettings
 
 GPU_ROUND_STEPS = 4096
 CPU_ROUND_STEPS = 256  # seconds of work for a CPU learner, so it still reports and stops promptly
@@ -92,6 +94,12 @@ class RunSettings(TrainingSettings):
     def fragment_steps(self) -> int:
         return self.fragment_length * self.num_envs_per_env_runner
 
+    def idle_keys(self) -> dict[str, str]:
+        idle = super().idle_keys()
+        if not self.target_network_update_freq and hasattr(self, "double_q"):  # a key of SU's
+            idle["double_q"] = "there is no target network"
+        return idle
+
     @model_validator(mode="after")
     def _round_fits_replay(self) -> Self:
         opening = (self.frame_stack or 4) * self.num_envs_per_env_runner
@@ -113,13 +121,50 @@ class RunSettings(TrainingSettings):
         return self
 
 
-@cache
 def settings_class(run: str) -> type[RunSettings]:
     """All the keys of one algorithm: its method's, and those that every method shares."""
-    bases: Any = (METHODS[run].settings_class, RunSettings)
+    return _joined(run, method_class(run).settings_class)
+
+
+@cache
+def _joined(run: str, own: type[MethodSettings]) -> type[RunSettings]:
+    refuse_clashes(run, RunSettings.model_fields)
+    bases: Any = (own, RunSettings)
     return create_model(f"{run}Settings", __base__=bases)
 
 
+def refuse_clashes(run: str, taken: Container[str]) -> None:
+    own = method_class(run).settings_class.model_fields
+    for name in own:
+        if name in taken and name not in MethodSettings.model_fields:
+            raise ContractError(
+                f"{run} declares `{name}`, which is already a config key; rename it"
+            )
+
+
+def defaults_of(run: str) -> dict[str, Any]:
+    return settings_class(run).model_construct().model_dump()
+
+
+def settings_from(run: str, keys: Mapping[str, Any]) -> RunSettings:
+    """Frozen settings, from those of the keys that they declare."""
+    kind = settings_class(run)
+    return kind(**{name: value for name, value in keys.items() if name in kind.model_fields})
+
+
+def keys_without_effect(run: str, settings: RunSettings) -> dict[str, str]:
+    """Of the keys that differ from their defaults, with the reasons."""
+    idle, fields = settings.idle_keys(), type(settings).model_fields
+    if method_class(run).draw is Method.draw:
+        reason = f"{run} keeps no hypothesis"
+        idle |= dict.fromkeys(("resample_interval", "resample_each_episode"), reason)
+    return {
+        name: f"has no effect: {reason}"
+        for name, reason in idle.items()
+        if getattr(settings, name) != fields[name].get_default(call_default_factory=True)
+    }
+
+
 def method_settings(run: str, settings: RunSettings) -> MethodSettings:
-    own = METHODS[run].settings_class
+    own = method_class(run).settings_class
     return own(**{name: getattr(settings, name) for name in own.model_fields})

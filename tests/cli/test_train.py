@@ -5,8 +5,6 @@ import json
 import os
 import shlex
 import signal
-import subprocess
-import sys
 
 import pytest
 
@@ -14,7 +12,6 @@ from su_rllib import load_agent
 from su_rllib.analysis.results import find_trials
 from tests.support import (
     EXAMPLES,
-    ROOT,
     Command,
     experiment_file,
     results_of,
@@ -240,24 +237,9 @@ def test_the_small_atari_example_ends_by_saying_how_to_watch_it(tmp_path, train,
 
 
 @pytest.mark.slow
-def test_train_evaluate_export_and_report_on_atari_from_the_wheel(tmp_path):
-    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT]
-    subprocess.run(build, check=True, capture_output=True)
-    install = [
-        "install",
-        "--no-deps",
-        "--no-index",
-        "--target",
-        tmp_path / "site",
-        *tmp_path.glob("*.whl"),
-    ]
-    subprocess.run([sys.executable, "-m", "pip", *install], check=True, capture_output=True)
-    assert (tmp_path / "site/su_rllib/py.typed").exists()
-
+def test_train_evaluate_export_and_report_on_atari_from_the_wheel(tmp_path, installed):
     def run(line):
-        environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-        options = {"program": [tmp_path / "site/bin/rllib"], "cwd": tmp_path, "env": environment}
-        return Command(*line.split(), log=tmp_path / "log", **options).finish()
+        return installed(line, tmp_path).finish()
 
     output = run(
         "example run su_atari --env breakout --storage-path results "

@@ -405,3 +405,10 @@ def test_help_and_refusals_load_nothing_heavy(arguments, heavy):
     imported = {line.rpartition("|")[2].strip() for line in lines}
     assert "typer" in imported
     assert not imported & set(heavy.split())
+
+
+def test_a_python_file_may_have_the_name_of_a_module_that_it_imports(write):
+    text = "import gymnasium\nfrom su_rllib import SUConfig\n"
+    text += "config = SUConfig().environment(gymnasium.spec('CartPole-v1').id)"
+    (trial,), _ = dry_run(write(text, "gymnasium.py"))
+    assert trial["env"] == "CartPole-v1"

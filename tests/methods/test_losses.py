@@ -110,7 +110,7 @@ def test_ube_q_takes_the_targets_maximum():
 
 @torch.no_grad()
 def test_ube_u_learns_the_discounted_sum_of_local_variances():
-    """State 0 leads to state 1 and then to the end, by action 0. ν is 1 in one and 4 in the other."""
+    """Action 0 leads from state 0, where ν is 1, to state 1, where it is 4, and then ends."""
     torch.manual_seed(0)
     method, rng = build("UBE", hiddens=[16], uncertainty_lr=1e-2), np.random.default_rng(0)
     method._local_variances = lambda states, actions: 1 + 3.0 * states

@@ -1,5 +1,6 @@
 import itertools
 import json
+import pickletools
 import subprocess
 import sys
 import time
@@ -12,14 +13,16 @@ from ray import cloudpickle, tune
 from ray.rllib.algorithms import Algorithm
 from ray.rllib.policy.torch_policy_v2 import TorchPolicyV2
 
-from su_rllib import SU, SUConfig, SUTorchPolicy, load_agent
+from su_rllib import SU, SUConfig, SUTorchPolicy, config_for, load_agent
+from su_rllib.agent.checkpoint import folder as checkpoint_folder
 from su_rllib.agent.checkpoint.folder import FORMAT_VERSION
 from su_rllib.agent.inference.scoring import Scoring, ScoringOptions
 from su_rllib.analysis.results import find_trials
-from su_rllib.experiment.spec.nested import leaves
 from su_rllib.methods import METHODS
+from su_rllib.rllib.nested import leaves
 from tests.rllib.building import built
 from tests.support import ROOT, SMALL, SMALL_IMAGE_NETWORK, whole_state
+from tests.users_classes import Flat, Mood, Plain, Wider
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 
@@ -145,6 +148,21 @@ def test_another_seed_branches_off_a_checkpoint(tmp_path):
             branch.train()
             played.append(whole_state(branch.trainer))
     assert played[0] == played[1] != played[2]
+
+
+@pytest.mark.parametrize("verified", [False, True])
+def test_replay_is_not_hashed_again_once_the_command_has_checked_it(
+    verified, tmp_path, monkeypatch
+):
+    digest, hashed = checkpoint_folder._digest, []
+    with built(_verified_checkpoint=str(tmp_path) * verified) as algorithm:
+        algorithm.save(tmp_path)
+        monkeypatch.setattr(
+            checkpoint_folder, "_digest", lambda path: hashed.append(path.name) or digest(path)
+        )
+        algorithm.restore(tmp_path)
+    assert checkpoint_folder.WEIGHTS in hashed
+    assert hashed.count(checkpoint_folder.REPLAY) == (not verified)
 
 
 def test_mistakes_in_python_are_named():
@@ -334,3 +352,32 @@ def test_that_task_cannot_be_solved_with_too_short_a_stack():
     with built(frame_stack=2, evaluation_num_env_runners=1, **MOTION) as too_short:
         too_short.train()
         assert 0.3 < too_short.evaluate()["env_runners"]["episode_return_mean"] < 0.7
+
+
+def test_a_users_method_and_torso_restore_by_their_names(tmp_path):
+    config = config_for(Plain).environment("CartPole-v1").update_from_dict(SMALL)
+    config.training(torso=Flat, torso_config={"width": 5}, scale=3, mood=Mood.SHY)
+    assert (
+        config.algo_class.get_default_config().update_from_dict(config.to_dict()).settings
+        == config.settings
+    )
+    algorithm = config.build_algo()
+    assert algorithm.train()["learners"]["default_policy"]["scale"] == 3
+    algorithm.save(tmp_path)
+    algorithm.stop()
+    pickled = (tmp_path / "class_and_ctor_args.pkl").read_bytes()
+    assert not any(arg == "tests.users_classes" for _, arg, _ in pickletools.genops(pickled))
+    restored = Algorithm.from_checkpoint(str(tmp_path))
+    assert whole_state(restored.trainer) == whole_state(algorithm.trainer)
+    assert restored.settings == algorithm.settings
+    restored.stop()
+
+
+def test_a_subclass_of_su_keeps_its_own_class_and_a_subclass_of_its_method_its_draws():
+    class Mine(SU):
+        pass
+
+    assert Mine.get_default_config().algo_class is Mine
+    spaces = gym.spaces.Box(0, 1, (3,)), gym.spaces.Discrete(2)
+    ours, wider = (SUTorchPolicy(*spaces, config_for(m).debugging(seed=0)) for m in ("SU", Wider))
+    np.testing.assert_array_equal(wider.draw(3), 2 * ours.draw(3))

@@ -68,7 +68,9 @@ def replace_file(path: Path, content: bytes) -> None:
     partial.replace(path)
 
 
-def verified_files(folder: Path, names: tuple[str, ...] | None = None) -> dict[str, Path]:
+def verified_files(
+    folder: Path, names: tuple[str, ...] | None = None, trusted: tuple[str, ...] = ()
+) -> dict[str, Path]:
     """The checkpoint's files, or those among `names`, each checked against the manifest."""
     manifest = _manifest(folder)
     files = {}
@@ -76,7 +78,7 @@ def verified_files(folder: Path, names: tuple[str, ...] | None = None) -> dict[s
         path = folder / manifest["folder"] / name
         if (names and name not in names) or (name == REPLAY and (folder / REPLAY_DROPPED).exists()):
             continue
-        if not path.is_file() or _digest(path) != digest:
+        if not path.is_file() or (name not in trusted and _digest(path) != digest):
             fault = "differs from what was saved" if path.is_file() else "is missing"
             raise CheckpointError(f"the checkpoint {folder} is damaged: {name} {fault}")
         files[name] = path

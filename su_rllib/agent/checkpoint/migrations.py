@@ -1,10 +1,30 @@
 """Weights of earlier formats, in today's shapes."""
 
+from pathlib import Path
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from su_rllib.agent.checkpoint.folder import CheckpointError
 from su_rllib.core.torsos import ImageTorso
+
+
+def fitted_weights(
+    weights: dict[str, Tensor], method: nn.Module, folder: Path
+) -> dict[str, Tensor]:
+    """Upgraded, and refused if a user's class no longer builds the network that was saved."""
+    weights = upgraded_weights(weights, method)
+    then, now = (
+        {k: list(v.shape) for k, v in each.items()} for each in (weights, method.state_dict())
+    )
+    for name in then | now:
+        if then.get(name) != now.get(name):
+            raise CheckpointError(
+                f"the code of the method or its torso has changed since {folder} was saved: "
+                f"{name} was {then.get(name, 'absent')}, and is {now.get(name, 'absent')}"
+            )
+    return weights
 
 
 def upgraded_weights(weights: dict[str, Tensor], method: nn.Module) -> dict[str, Tensor]:

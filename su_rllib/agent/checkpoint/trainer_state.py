@@ -22,7 +22,7 @@ from su_rllib.agent.checkpoint.folder import (
     verified_files,
     writing,
 )
-from su_rllib.agent.checkpoint.migrations import upgraded_weights, widened
+from su_rllib.agent.checkpoint.migrations import fitted_weights, upgraded_weights, widened
 from su_rllib.agent.trainer import Counters, Trainer
 from su_rllib.core.transitions import NonFiniteError
 from su_rllib.replay.storage import load_replay, save_replay
@@ -51,9 +51,14 @@ def save_trainer(
     (folder / REPLAY_DROPPED).unlink(missing_ok=True)
 
 
-def load_trainer(trainer: Trainer, blueprint: Blueprint, folder: Path) -> dict[str, Any]:
-    """Nothing changes unless the whole checkpoint is sound and suits this trainer."""
-    files = verified_files(folder)
+def load_trainer(
+    trainer: Trainer, blueprint: Blueprint, folder: Path, verified: bool = False
+) -> dict[str, Any]:
+    """Nothing changes unless the whole checkpoint is sound and suits this trainer.
+
+    `verified`: the caller has just checked it, so replay's gigabytes are not hashed again.
+    """
+    files = verified_files(folder, trusted=(REPLAY,) if verified else ())
     state = json.loads(files[STATE].read_bytes())
     saved_agent = Blueprint.from_dict(state["blueprint"])
     if conflicts := saved_agent.conflicts(blueprint.run, trainer.method.settings, blueprint.task):
@@ -66,8 +71,9 @@ def load_trainer(trainer: Trainer, blueprint: Blueprint, folder: Path) -> dict[s
         groups[group][name] = tensor
 
     method = trainer.method
+    weights = fitted_weights(weights, method, folder)
     trainer.target.load_state_dict(upgraded_weights(groups["target"] or weights, method))
-    method.load_state_dict(upgraded_weights(weights, method))
+    method.load_state_dict(weights)
     names = {parameter: name for name, parameter in method.named_parameters()}
     for optimizer in trainer.optimizers:
         saved = [groups[f"adam/{names[p]}"] for p in optimizer.param_groups[0]["params"]]
@@ -109,5 +115,6 @@ def tensor_bytes(tensors: dict[str, Tensor]) -> bytes:
     for name, tensor in tensors.items():
         if not tensor.isfinite().all():
             raise NonFiniteError(f"nothing was saved, since {name} is NaN or infinite")
-    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    # Cloned, since safetensors refuses weights that are tied.
+    plain = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
     return safetensors.torch.save(plain)

@@ -8,7 +8,7 @@ import safetensors.torch
 
 from su_rllib.agent.blueprint import Blueprint
 from su_rllib.agent.checkpoint.folder import STATE, WEIGHTS, CheckpointError, verified_files
-from su_rllib.agent.checkpoint.migrations import upgraded_weights
+from su_rllib.agent.checkpoint.migrations import fitted_weights
 from su_rllib.agent.inference.agent import Agent
 
 
@@ -28,7 +28,7 @@ def load_agent(path: str | os.PathLike[str]) -> Agent:
     blueprint = Blueprint.from_dict(state["blueprint"])
     method = blueprint.build_method()
     weights = safetensors.torch.load(files[WEIGHTS].read_bytes())
-    method.load_state_dict(upgraded_weights(weights, method))
+    method.load_state_dict(fitted_weights(weights, method, folder))
     return Agent(method, blueprint, state["counters"]["steps"], folder)
 
 

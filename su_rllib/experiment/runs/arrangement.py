@@ -17,11 +17,10 @@ from su_rllib.agent.checkpoint.folder import (
 )
 from su_rllib.envs.atari import AtariProtocol, find_game
 from su_rllib.experiment.runs.store import Record, Store, plain
-from su_rllib.experiment.spec.algorithms import algorithm_named
 from su_rllib.experiment.spec.findings import Findings
-from su_rllib.experiment.spec.nested import leaves
 from su_rllib.experiment.spec.plans import Experiment, TrialPlan
 from su_rllib.experiment.spec.stop_rules import reached
+from su_rllib.rllib.nested import leaves
 from su_rllib.rllib.settings import method_settings
 
 
@@ -175,17 +174,18 @@ def _same_names(varied: dict[str, Any]) -> dict[str, Any]:
 
 
 def _changes(record: Record, trial: TrialPlan) -> dict[str, tuple[Any, Any]]:
-    def described(run: str, env: str, config: dict[str, Any]) -> dict[str, Any]:
-        config = algorithm_named(run).spelled_out(config)
+    def described(env: str, config: dict[str, Any]) -> dict[str, Any]:
+        config = trial.algorithm.spelled_out(config)
         if record.protocol and trial.protocol:
             config = config | {"env_config": dict(AtariProtocol(**config.get("env_config", {})))}
-        return dict(leaves(plain({"run": run, "env": env, "config": config})))
+        return dict(leaves(plain({"env": env, "config": config})))
 
-    old = described(record.run, record.env, record.config)
-    new = described(trial.algorithm.name, trial.env_name, trial.config)
+    if record.run != trial.algorithm.name:  # whose class may be gone
+        return {"run": (record.run, trial.algorithm.name)}
+    old = described(record.env, record.config)
+    new = described(trial.env_name, trial.config)
     paths = [path for path in old | new if old.get(path) != new.get(path)]
-    identity = [path for path in paths if path in ("run", "env")]
-    return {path: (old.get(path), new.get(path)) for path in identity or paths}
+    return {path: (old.get(path), new.get(path)) for path in (["env"] if "env" in paths else paths)}
 
 
 def _distance(record: Record, trial: TrialPlan) -> tuple[bool, bool]:

@@ -44,7 +44,7 @@ def with_resources(trial: TrialPlan, machine: Machine, at_once: int) -> TrialPla
     if trial.task and trial.algorithm.uses_our_trainer:
         settings = trial.full_config
         images = settings.convolves(trial.task)
-        share = playing_share(settings, trial.task) if trial.game else 0
+        share = playing_share(settings, trial.task) if trial.game and not settings.torso else 0
     return replace(trial, config=resolve_auto(trial.config, machine, images, at_once, share))
 
 

@@ -8,11 +8,11 @@ from su_rllib.experiment.spec import old_keys
 from su_rllib.experiment.spec.algorithms import algorithm_named
 from su_rllib.experiment.spec.check_env import EnvChecker
 from su_rllib.experiment.spec.findings import Findings
-from su_rllib.experiment.spec.nested import MISSING, assign, lookup, remove
 from su_rllib.experiment.spec.plans import Experiment, TrialPlan
 from su_rllib.experiment.spec.schema import ExperimentSettings
 from su_rllib.experiment.spec.stop_rules import check_metric, check_stop, limit_of
 from su_rllib.experiment.spec.variants import MOST_TRIALS, Variant, expand
+from su_rllib.rllib.nested import MISSING, assign, lookup, remove
 
 FOLDER_NAME = re.compile(r"(?!\.\.?$)[^/\\\x00-\x1f]+")
 SCHEDULER_NAMES = {"asha": "asha", "asynchyperband": "asha", "async_hyperband": "asha"}
@@ -118,8 +118,8 @@ def _trial(variant: Variant, envs: EnvChecker, findings: Findings) -> TrialPlan 
     config = algorithm.check_config(config, in_config)
     sound = len(findings.problems) == known_problems
     task = envs.check(env, config if sound else config | {"frame_stack": None}, algorithm, findings)
-    stop = check_stop(stop, algorithm, config, findings.at("stop"))
-    trial = TrialPlan(algorithm, env, config, stop, variant.varied, variant.sample, task)
+    trial = TrialPlan(algorithm, env, config, {}, variant.varied, variant.sample, task)
+    trial.stop.update(check_stop(stop, trial, findings.at("stop")))
     if task:
         algorithm.check_task(config, task, bool(trial.game), in_config)
     return trial
@@ -138,7 +138,7 @@ def _with_metrics(
     for trial in trials:
         for path in paths:
             if isinstance(key := lookup(values, path), str):
-                current = check_metric(key, trial.algorithm, trial.config, findings.at(path))
+                current = check_metric(key, trial, findings.at(path))
                 assign(values, path, current)
         asha = values["scheduler"]
         if asha and not (

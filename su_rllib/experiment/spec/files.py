@@ -3,19 +3,13 @@
 import runpy
 import sys
 import traceback
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
 from su_rllib.experiment.spec.findings import Findings, nearest
 from su_rllib.experiment.spec.yaml_text import MOST_BYTES, parse_yaml
-
-PYTHON_NAMES = {
-    "_model_config": "model_config",
-    "_train_batch_size_per_learner": "train_batch_size_per_learner",
-    "callbacks_class": "callbacks",
-    "framework_str": "framework",
-    "lambda_": "lambda",
-}
+from su_rllib.rllib.keys import changed_keys
 
 
 def read_experiments(path: Path, findings: Findings) -> dict[str, Any]:
@@ -28,7 +22,7 @@ def read_experiments(path: Path, findings: Findings) -> dict[str, Any]:
         hint = f"; the shipped one runs with `rllib example run {path.stem}`" if shipped else hint
         findings.refuse(f"cannot be read: {error.strerror}{hint}")
         return {}
-    # Environments named by class path may sit beside the file, or in the working folder.
+    # Classes named by their paths may sit beside the file, or in the working folder.
     sys.path += [str(path.parent.absolute()), str(Path.cwd())]
     if path.suffix == ".py":
         return _from_python(path, findings)
@@ -54,7 +48,7 @@ def examples() -> dict[str, Path]:
 def _from_python(path: Path, findings: Findings) -> dict[str, Any]:
     """The file is run, and must define `config` as an AlgorithmConfig. `stop` is optional."""
     try:
-        names = runpy.run_path(str(path), run_name=f"_experiment_{path.stem}")
+        names = runpy.run_path(str(path), run_name=_module_name(path))
     except Exception as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
         line = f"line {frames[-1].lineno}: " if frames else ""
@@ -64,12 +58,18 @@ def _from_python(path: Path, findings: Findings) -> dict[str, Any]:
     if not getattr(config, "algo_class", None):
         findings.at("config").refuse("should be an AlgorithmConfig, such as SUConfig()")
         return {}
-    defaults = vars(type(config)())
-    changed = {
-        PYTHON_NAMES.get(key, key): value
-        for key, value in vars(config).items()
-        if key not in ("algo_class", "_is_frozen", "_is_atari", "_prior_exploration_config")
-        and (key not in defaults or value != defaults[key])
-    }
+    changed = changed_keys(config)
+    for derived in ("_is_atari", "method"):
+        changed.pop(derived, None)
+    if not hasattr(config, "run"):  # one of RLlib's own goes by its class's name
+        changed.pop("algo_class", None)
     run = getattr(config, "run", None) or config.algo_class.__name__  # type: ignore[union-attr]
     return {path.stem: {"run": run, "config": changed, "stop": names.get("stop", {})}}
+
+
+def _module_name(path: Path) -> str:
+    """The name that imports the file's classes later, unless another module has it."""
+    spec = None if path.stem in sys.builtin_module_names else PathFinder.find_spec(path.stem)
+    return (
+        path.stem if spec and spec.origin and path.samefile(spec.origin) else f"_{path.stem}_file"
+    )

@@ -39,6 +39,13 @@ class Findings:
     def notice(self, message: str) -> None:
         self.notices[self._line(message)] = None
 
+    def tell(self, notices: dict[str, str], problems: dict[str, str] | None = None) -> None:
+        """Messages by the key that each concerns."""
+        for key, message in notices.items():
+            self.at(key).notice(message)
+        for key, message in (problems or {}).items():
+            self.at(key).refuse(message)
+
     def raise_if_refused(self) -> None:
         if self.problems:
             raise Refusal("\n".join(self.problems))

@@ -4,7 +4,8 @@ from typing import Any
 
 from su_rllib.analysis.keys import RETURN_MEAN, STEPS
 from su_rllib.experiment.spec.findings import Findings
-from su_rllib.experiment.spec.nested import MISSING, assign, lookup, remove
+from su_rllib.rllib.keys import MODEL_KEYS
+from su_rllib.rllib.nested import MISSING, assign, lookup, remove
 
 RENAMED = {
     "experiment": {
@@ -50,8 +51,8 @@ RENAMED = {
         "timesteps_per_iteration": "min_sample_timesteps_per_iteration",
     },
     "config of our algorithms": {
-        "model.fcnet_hiddens": "hiddens",
-        "model_config.fcnet_hiddens": "hiddens",
+        **{f"model.{key}": ours for key, ours in MODEL_KEYS.items()},
+        **{f"model_config.{key}": ours for key, ours in MODEL_KEYS.items()},
         "train_batch_size_per_learner": "train_batch_size",
     },
     "config of RLlib's algorithms": {

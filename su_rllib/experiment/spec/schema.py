@@ -53,7 +53,7 @@ class WandbSettings(Settings):
 
 class ExperimentSettings(Settings):
     run: Any = None
-    """The algorithm: one of ours, or any in RLlib's registry."""
+    """The algorithm: one of ours, any in RLlib's registry, or `module.Class` of your method."""
     env: Any = None
     """An Atari game, a Gymnasium id, a `register_env` name, or a dotted class path."""
     config: dict[str, Any] | None = None

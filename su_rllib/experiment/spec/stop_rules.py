@@ -6,10 +6,10 @@ from typing import Any
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
 from su_rllib.analysis.keys import STEPS
-from su_rllib.experiment.spec.algorithms.base import AlgorithmSpec
 from su_rllib.experiment.spec.findings import Findings, nearest
-from su_rllib.experiment.spec.nested import leaves
 from su_rllib.experiment.spec.old_keys import RENAMED, result_key
+from su_rllib.experiment.spec.plans import TrialPlan
+from su_rllib.rllib.nested import leaves
 
 _GAMES = {key for key in RENAMED["result"].values() if key != STEPS}
 EVERY_ALGORITHM_REPORTS = {
@@ -25,20 +25,21 @@ EVERY_ALGORITHM_REPORTS = {
 OURS_KEEP = ("timesteps_total", "episode_reward_mean")  # we report these under both names
 
 
-def check_metric(
-    key: str, algorithm: AlgorithmSpec, config: dict[str, Any], findings: Findings
-) -> str:
+def check_metric(key: str, trial: TrialPlan, findings: Findings) -> str:
     """The key under a name that this algorithm reports."""
+    algorithm, config = trial.algorithm, trial.config
     if algorithm.uses_our_trainer and key in OURS_KEEP:
         return key
     if (current := result_key(key)) != key:
         findings.notice(f"read as {current}")
     if current.startswith("evaluation/") and not config.get("evaluation_interval"):
         findings.refuse("is never reported, since config.evaluation_interval is not set")
-    open_ended = any(name.startswith("callbacks") for name in config)  # they may add any key
+    open_ended = any(
+        name.startswith(("callbacks", "algo_class")) for name in config
+    )  # they may add any key
     if current in EVERY_ALGORITHM_REPORTS or open_ended:
         return current
-    known = algorithm.result_keys()
+    known = algorithm.result_keys(config, trial.task)
     groups = tuple(name for name in known if name.endswith("/"))
     if current not in known and not current.startswith(groups):
         valid = {*EVERY_ALGORITHM_REPORTS, *known, *RENAMED["result"]}.difference(groups)
@@ -46,12 +47,10 @@ def check_metric(
     return current
 
 
-def check_stop(
-    stop: dict[str, Any], algorithm: AlgorithmSpec, config: dict[str, Any], findings: Findings
-) -> dict[str, float]:
+def check_stop(stop: dict[str, Any], trial: TrialPlan, findings: Findings) -> dict[str, float]:
     rules: dict[str, float] = {}
     for key, value in leaves(stop, "/"):
-        current = check_metric(key, algorithm, config, findings.at(key))
+        current = check_metric(key, trial, findings.at(key))
         try:
             limit = TypeAdapter(FiniteFloat).validate_python(
                 None if value is bool(value) else value

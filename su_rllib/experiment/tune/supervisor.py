@@ -13,9 +13,9 @@ from su_rllib.analysis.keys import STEPS
 from su_rllib.experiment.runs.arrangement import Run
 from su_rllib.experiment.runs.store import Store, plain
 from su_rllib.experiment.session.interruption import Interruption
-from su_rllib.experiment.spec.nested import leaves
 from su_rllib.experiment.spec.stop_rules import reached
 from su_rllib.experiment.tune.trials import Queue
+from su_rllib.rllib.nested import leaves
 
 LOGS = ("result.json", "progress.csv")
 START_UP_S = 300  # allowed for a trial to build itself, beyond the wait for nodes

@@ -68,9 +68,12 @@ class Queue(SearchAlgorithm):
 
     def _trial(self, run: Run) -> Trial:
         settings, record, store = self.settings, run.record, self.store
+        config = trial_config(run.plan)
+        if run.checkpoints and run.plan.algorithm.uses_our_trainer:
+            config["_verified_checkpoint"] = store.path(record.folder, run.checkpoints[-1])
         trial = RunTrial(
             run.plan.algorithm.name,
-            config=trial_config(run.plan),
+            config=config,
             trial_id=record.id,
             storage=self.storage,
             evaluated_params={path.replace(".", "/"): v for path, v in record.varied.items()},

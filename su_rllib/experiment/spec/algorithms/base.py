@@ -35,7 +35,7 @@ class AlgorithmSpec(ABC):
         """Whether the config suits the task. It may gain keys that the task calls for."""
 
     @abstractmethod
-    def result_keys(self) -> Collection[str]:
+    def result_keys(self, config: Config, task: Task | None) -> Collection[str]:
         """Beyond those of every algorithm. One that ends in a slash stands for all below it."""
 
     @abstractmethod

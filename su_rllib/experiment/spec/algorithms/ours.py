@@ -3,6 +3,7 @@
 import copy
 import pkgutil
 from collections.abc import Collection
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -12,9 +13,11 @@ from pydantic import ValidationError
 
 from su_rllib.agent.actor import task_of
 from su_rllib.agent.blueprint import build_method
+from su_rllib.agent.rehearsal import has_users_code, rehearse, unread_network_keys
 from su_rllib.agent.settings import ReplaySettings, TrainingSettings
 from su_rllib.agent.suitability import problems_on_atari
 from su_rllib.agent.trainer import Trainer
+from su_rllib.core.class_paths import class_path, find_class
 from su_rllib.core.task import Task
 from su_rllib.envs.atari import AtariProtocol
 from su_rllib.envs.source import EnvSource
@@ -22,50 +25,49 @@ from su_rllib.experiment.spec import old_keys
 from su_rllib.experiment.spec.algorithms.base import AlgorithmSpec, Config
 from su_rllib.experiment.spec.env_sources import plain_context, source_of
 from su_rllib.experiment.spec.findings import Findings
-from su_rllib.experiment.spec.nested import MISSING, leaves, remove
 from su_rllib.methods import METHODS
+from su_rllib.methods.base import Method
 from su_rllib.replay.ring import replay_bytes
+from su_rllib.rllib.keys import callbacks_never_called, take_always_so
 from su_rllib.rllib.machine import AUTO, with_stand_ins
+from su_rllib.rllib.nested import leaves
 from su_rllib.rllib.results import Tally, evaluation_result
-from su_rllib.rllib.settings import RunSettings, method_settings, settings_class
-
-UNIFORM_BUFFERS = ("ReplayBuffer", "MultiAgentReplayBuffer", "EpisodeReplayBuffer")
-
-ALWAYS_SO = {
-    "batch_mode": (("truncate_episodes",), "fragments have a fixed length"),
-    "enable_env_runner_and_connector_v2": ((True,), "it runs on the new API stack"),
-    "enable_rl_module_and_learner": ((True,), "it runs on the new API stack"),
-    "evaluation_parallel_to_training": ((False,), "training waits for an evaluation"),
-    "exploration_config.type": (("EpsilonGreedy",), "each method explores in its own way"),
-    "num_gpus_per_env_runner": ((0,), "runners act on the CPU"),
-    "num_learners": ((0, 1), "there is one learner, in the trial's main process"),
-    "prioritized_replay": ((False,), "replay is uniform"),
-    "replay_buffer_config.type": (UNIFORM_BUFFERS, "replay is uniform"),
-}
-"""RLlib's keys that our algorithms take only with the values that describe what they do."""
+from su_rllib.rllib.settings import (
+    RunSettings,
+    keys_without_effect,
+    method_settings,
+    refuse_clashes,
+    settings_class,
+    settings_from,
+)
 
 
 class OurAlgorithm(AlgorithmSpec):
     uses_our_trainer = True
 
     def check_name(self, findings: Findings) -> bool:
-        return self.name in METHODS
+        if self.name not in METHODS:
+            from su_rllib.rllib.algorithms import config_for  # RLlib knows which keys are taken
+
+            try:
+                config_for(self.name)
+                refuse_clashes(self.name, old_keys.RENAMED["config"])
+            except ValueError as error:
+                findings.refuse(str(error))
+                return False
+        return True
 
     def check_config(self, config: Config, findings: Findings) -> Config:
         old_keys.rename(config, "config of our algorithms", findings)
-        for path, (allowed, reason) in ALWAYS_SO.items():
-            if (value := remove(config, path)) in allowed:
-                findings.at(path).notice(f"is not needed: {reason}")
-            elif value is not MISSING:
-                findings.at(path).refuse(f"cannot be {value!r} for {self.name}: {reason}")
-        passed_on = _take_callbacks(config, findings)
+        needless, impossible = take_always_so(self.name, config)
+        findings.tell(needless, impossible)
+        passed_on = _take_callbacks(config, findings) | _take_algo_class(config, findings)
         settings = findings.validate(
             settings_class(self.name), with_stand_ins(config), old_keys.RENAMED["config"]
         )
         if settings is None:
             return config
-        if settings.updates_per_episode and "training_intensity" in config:
-            findings.at("training_intensity").notice("is replaced by updates_per_episode")
+        findings.tell(keys_without_effect(self.name, settings))
         if settings.replay_buffer_config.device == "cuda" and not config.get(
             "num_gpus_per_learner"
         ):
@@ -86,18 +88,29 @@ class OurAlgorithm(AlgorithmSpec):
         except ValidationError:
             return  # `check_config` has said why
         problems = problems_on_atari(settings, task) if atari else settings.problems_with(task)
-        for key, reason in problems.items():
-            findings.at(key).refuse(reason)
+        findings.tell({}, problems)
+        if not problems and has_users_code(self.name, settings):
+            try:
+                rehearse(self.name, task, settings)
+            except ValueError as error:
+                findings.refuse(str(error))
+            else:
+                findings.tell(unread_network_keys(self.name, task, settings))
 
-    def result_keys(self) -> list[str]:
-        return result_keys(self.name)
+    def result_keys(self, config: Config, task: Task | None) -> list[str]:
+        if self.name in METHODS:
+            return result_keys(self.name)
+        if task:
+            with suppress(ValueError):  # the other checks say why
+                settings = method_settings(self.name, self.full_config(config))
+                return _result_keys_of(rehearse(self.name, task, settings))
+        return [*result_keys("DoubleDQN"), "learners/"]
 
     def fixed_keys(self) -> Collection[str]:
         return settings_class(self.name).fixed_names()
 
     def full_config(self, config: Config) -> RunSettings:
-        kind = settings_class(self.name)
-        return kind(**{k: v for k, v in with_stand_ins(config).items() if k in kind.model_fields})
+        return settings_from(self.name, with_stand_ins(config))
 
     def spelled_out(self, config: Config) -> Config:
         full = self.full_config(config).model_dump()
@@ -112,34 +125,59 @@ class OurAlgorithm(AlgorithmSpec):
     def register(self, env: Any, config: Config, step_limit: float | None) -> Config:
         from ray import tune
 
-        from su_rllib.rllib.algorithms import algorithm_class
+        from su_rllib.rllib.algorithms import MethodAlgorithm, config_for
 
-        tune.register_trainable(self.name, algorithm_class(self.name))
+        config, algorithm = copy.deepcopy(config), config_for(self.name).algo_class
+        if subclass := config.pop("algo_class", None):
+            algorithm = find_class(subclass, MethodAlgorithm)
+        tune.register_trainable(self.name, algorithm)
+        if self.name not in METHODS:
+            config["method"] = self.name
         source = source_of(env, config)
         if not source.game and source.env in gym.registry:
             spec = gym.registry[env]  # it may have been registered in this process alone
             tune.register_env(env, lambda keys: gym.make(spec, disable_env_checker=True, **keys))
-        return copy.deepcopy(config) | {"env": env, "_step_limit": step_limit}
+        return config | {"env": env, "_step_limit": step_limit, "_checked": True}
+
+
+def _take_algo_class(config: Config, findings: Findings) -> Config:
+    if not (given := config.pop("algo_class", None)):
+        return {}
+    from su_rllib.rllib.method_algorithm import MethodAlgorithm
+
+    path = class_path(given) if isinstance(given, type) else str(given)
+    try:
+        find_class(path, MethodAlgorithm)
+    except ValueError as error:
+        findings.at("algo_class").refuse(str(error))
+    return {"algo_class": path}
 
 
 def _take_callbacks(config: Config, findings: Findings) -> Config:
     passed_on = {key: config.pop(key) for key in list(config) if key.startswith("callbacks")}
-    if isinstance(name := passed_on.get("callbacks"), str):
+    classes = passed_on.get("callbacks")
+    if isinstance(name := classes, str):
         try:
-            pkgutil.resolve_name(name)
+            classes = pkgutil.resolve_name(name)
         except (ImportError, AttributeError, ValueError) as error:
             findings.at("callbacks").refuse(f"cannot import {name}: {error}")
     for key in passed_on.keys() - {"callbacks"}:
         if not callable(passed_on[key]):
             findings.at(key).refuse("takes a function, so it needs a Python file")
+    for name in callbacks_never_called(passed_on | {"callbacks": classes}) if passed_on else ():
+        findings.at("callbacks").notice(f"{name} is never called by our algorithms")
     return passed_on
 
 
 @cache
 def result_keys(run: str) -> list[str]:
-    """The numbers in a result, read off a tiny trainer's."""
+    """The numbers in a result of one of our own methods."""
     task = Task((1,), "float32", num_actions=2)
-    method = build_method(run, task, METHODS[run].settings_class(), seed=0)
+    return _result_keys_of(build_method(run, task, METHODS[run].settings_class(), seed=0))
+
+
+def _result_keys_of(method: Method) -> list[str]:
+    """Read off a tiny trainer's result."""
     settings = TrainingSettings(replay_buffer_config=ReplaySettings(capacity=1))
     result = Tally(1).result(Trainer(method, settings, np.random.default_rng(0)), 1, False, 0, 0)
     result["evaluation"] = evaluation_result([], [])

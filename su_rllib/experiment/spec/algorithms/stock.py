@@ -19,9 +19,9 @@ from su_rllib.experiment.spec.algorithms.base import AlgorithmSpec, Config
 from su_rllib.experiment.spec.algorithms.stock_keys import ATARI_KEYS, for_rllib
 from su_rllib.experiment.spec.env_sources import plain_context, source_of
 from su_rllib.experiment.spec.findings import Findings, nearest
-from su_rllib.experiment.spec.nested import MISSING, lookup
 from su_rllib.methods import METHODS
 from su_rllib.rllib.machine import with_stand_ins
+from su_rllib.rllib.nested import MISSING, lookup
 from su_rllib.rllib.ray_internals import is_registered_trainable
 
 
@@ -50,7 +50,7 @@ class StockAlgorithm(AlgorithmSpec):
         if atari and isinstance(config.get("env_config", {}), dict | None):
             stock_keys.check_atari(config, findings)
 
-    def result_keys(self) -> Collection[str]:
+    def result_keys(self, config: Config, task: Task | None) -> Collection[str]:
         return ("learners/", "timers/")
 
     def fixed_keys(self) -> Collection[str]:

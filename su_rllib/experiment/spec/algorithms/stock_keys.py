@@ -14,10 +14,10 @@ from ray.tune.registry import get_trainable_cls
 
 from su_rllib.envs.atari import AtariProtocol
 from su_rllib.experiment.spec import old_keys
-from su_rllib.experiment.spec.algorithms.ours import UNIFORM_BUFFERS
 from su_rllib.experiment.spec.findings import Findings, nearest
-from su_rllib.experiment.spec.nested import MISSING, assign, lookup, remove
+from su_rllib.rllib.keys import UNIFORM_BUFFERS
 from su_rllib.rllib.machine import with_stand_ins
+from su_rllib.rllib.nested import MISSING, assign, lookup, remove
 from su_rllib.rllib.ray_internals import attribute_for, is_registered_trainable
 
 DEPRECATED = -1  # the default that RLlib gives a key which it has stopped reading

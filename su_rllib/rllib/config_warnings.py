@@ -1,0 +1,78 @@
+"""What a config object holds to no effect, or that will limit its checkpoints."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+from ray.rllib.env import EnvContext
+from ray.tune.result import STDERR_FILE, STDOUT_FILE, TRIAL_INFO
+
+from su_rllib.agent.actor import task_of
+from su_rllib.agent.rehearsal import has_users_code, rehearse, unread_network_keys
+from su_rllib.core.class_paths import others_can_import
+from su_rllib.rllib.environments import env_source
+from su_rllib.rllib.keys import callbacks_never_called, changed_keys, take_always_so
+from su_rllib.rllib.settings import keys_without_effect, method_settings, settings_class
+
+TUNES_KEYS = (TRIAL_INFO, STDOUT_FILE, STDERR_FILE)
+RLLIB_APPLIES = {
+    "_learner_class",
+    "_validate_config",
+    "algo_class",
+    "callbacks",
+    "env",
+    "env_runner_cls",
+    "log_sys_usage",
+    "max_num_env_runner_restarts",
+    "placement_strategy",
+}
+BOOKKEEPING = {
+    "_checked",
+    "_per_module_overrides",
+    "_step_limit",
+    "_verified_checkpoint",
+    "class",
+    "method",
+    "simple_optimizer",
+    *TUNES_KEYS,
+}
+
+
+def warnings_about(config: Any) -> list[str]:
+    """Raises a ValueError if a user's class breaks the contract."""
+    return [*_of_classes(config), *_of_keys(config)]
+
+
+def _of_classes(config: Any) -> Iterator[str]:
+    own = method_settings(config.run, config.settings)
+    if not (config.env and has_users_code(config.run, own)):
+        return
+    source = env_source(config.env, config.env_config, config.frame_stack)
+    with closing(source.build(1, context=lambda keys, _: EnvContext(keys, 0))) as envs:
+        task = task_of(envs)
+    rehearse(config.run, task, own)
+    for name, reason in unread_network_keys(config.run, task, own).items():
+        yield f"`{name}` {reason}"
+    for path in (config.run, own.torso):
+        if path and not others_can_import(path):
+            yield (
+                f"{path} cannot be imported, so only a program that defines it can open its "
+                "checkpoints; move it to a module for `rllib evaluate` and `rllib export`"
+            )
+
+
+def _of_keys(config: Any) -> Iterator[str]:
+    """A file is refused for most of these. Programs that have always run get a warning."""
+    keys = copy.deepcopy(changed_keys(config))
+    for path, reason in take_always_so(config.run, keys)[1].items():
+        yield f"{config.run} does not use `{path}`: it {reason}"
+    for name in callbacks_never_called(keys):
+        yield f"{config.run} never calls the callback `{name}`"
+    keys |= {f"model_config.{key}": None for key in keys.pop("model_config", ())}
+    applied = RLLIB_APPLIES | BOOKKEEPING | settings_class(config.run).model_fields.keys()
+    for name in keys:
+        if name not in applied and not name.startswith("callbacks_"):
+            yield f"{config.run} does not use `{name.removeprefix('_')}`"
+    for name, reason in keys_without_effect(config.run, config.settings).items():
+        yield f"`{name}` {reason}"

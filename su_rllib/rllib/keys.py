@@ -1,0 +1,91 @@
+"""What our algorithms make of RLlib's own keys, whether a file or a config object holds them."""
+
+from typing import Any
+
+from su_rllib.rllib.nested import MISSING, remove
+
+Keys = dict[str, Any]
+
+MODEL_KEYS = {
+    "conv_filters": "conv_filters",
+    "fcnet_hiddens": "hiddens",
+    "fcnet_use_layernorm": "layer_norm",
+}
+"""The keys of RLlib's `model_config` that mean what one of ours does."""
+
+UNIFORM_BUFFERS = ("ReplayBuffer", "MultiAgentReplayBuffer", "EpisodeReplayBuffer")
+
+ALWAYS_SO = {
+    "batch_mode": (("truncate_episodes",), "fragments have a fixed length"),
+    "enable_env_runner_and_connector_v2": ((True,), "it runs on the new API stack"),
+    "enable_rl_module_and_learner": ((True,), "it runs on the new API stack"),
+    "evaluation_parallel_to_training": ((False,), "training waits for an evaluation"),
+    "exploration_config.type": (("EpsilonGreedy",), "each method explores in its own way"),
+    "explore": ((True,), "training always explores"),
+    "model_config.conv_activation": (("relu",), "only a `torso` of your own can have another"),
+    "model_config.fcnet_activation": (("relu",), "only a `torso` of your own can have another"),
+    "num_gpus_per_env_runner": ((0,), "runners act on the CPU"),
+    "num_learners": ((0, 1), "there is one learner, in the trial's main process"),
+    "prioritized_replay": ((False,), "replay is uniform"),
+    "replay_buffer_config.type": (UNIFORM_BUFFERS, "replay is uniform"),
+}
+"""RLlib's keys that our algorithms take only with the values that describe what they do."""
+
+CALLBACKS_CALLED = (
+    "on_algorithm_init",
+    "on_checkpoint_loaded",
+    "on_env_runners_recreated",
+    "on_evaluate_end",
+    "on_evaluate_start",
+    "on_train_result",
+)
+
+FILE_NAMES = {
+    "_model_config": "model_config",
+    "_train_batch_size_per_learner": "train_batch_size_per_learner",
+    "callbacks_class": "callbacks",
+    "framework_str": "framework",
+    "lambda_": "lambda",
+}
+
+
+def changed_keys(config: Any) -> Keys:
+    """Where any AlgorithmConfig differs from a fresh one, under the names that a file has."""
+    fresh = vars(type(config)())
+    if list(config.policies) == list(fresh["policies"]):  # their specs raise when compared
+        fresh["policies"] = config.policies
+    return {
+        FILE_NAMES.get(name, name): value
+        for name, value in vars(config).items()
+        if name not in ("_is_frozen", "_prior_exploration_config")
+        and (name not in fresh or value != fresh[name])
+    }
+
+
+def take_always_so(run: str, keys: Keys) -> tuple[dict[str, str], dict[str, str]]:
+    """Remove those keys, and say which were not needed and which cannot be honoured."""
+    needless, impossible = {}, {}
+    for path, (allowed, reason) in ALWAYS_SO.items():
+        if (value := remove(keys, path)) in allowed:
+            needless[path] = f"is not needed: {reason}"
+        elif value is not MISSING:
+            impossible[path] = f"cannot be {value!r} for {run}: {reason}"
+    return needless, impossible
+
+
+def callbacks_never_called(keys: Keys) -> list[str]:
+    """Runners build no episode objects, so RLlib's callbacks for those have nothing to get."""
+    from ray.rllib.callbacks.callbacks import RLlibCallback
+
+    given = keys.get("callbacks") or []
+    classes = given if isinstance(given, list | tuple) else [given]
+    return [
+        name
+        for name, default in vars(RLlibCallback).items()
+        if name.startswith("on_")
+        and name not in CALLBACKS_CALLED
+        and (
+            keys.get(f"callbacks_{name}")
+            or any(getattr(each, name, default) is not default for each in classes)
+        )
+    ]
