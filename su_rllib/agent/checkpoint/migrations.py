@@ -18,7 +18,7 @@ def fitted_weights(
     then, now = (
         {k: list(v.shape) for k, v in each.items()} for each in (weights, method.state_dict())
     )
-    for name in then | now:
+    for name in sorted(then | now):
         if then.get(name) != now.get(name):
             raise CheckpointError(
                 f"the code of the method or its torso has changed since {folder} was saved: "
