@@ -133,6 +133,7 @@ def test_every_format_version_still_acts_as_it_did(version):
         ("UBE", "tests.toy_envs.NoisyPixels", {}),
     ],
 )
+@pytest.mark.slow
 def test_onnxruntime_picks_the_same_actions(tmp_path, variant, env, keys):
     trainer = save(Loop(variant, env, **keys).run(3), tmp_path).trainer
     assert rllib("export", tmp_path, "--out", tmp_path / "agent.onnx").exit_code == 0

@@ -63,6 +63,7 @@ def test_explore_redraws_as_training_did(interval, each_episode, redraws, tmp_pa
     assert len(draws) == 1 + redraws
 
 
+@pytest.mark.slow
 def test_atari_follows_the_paper_and_can_be_filmed(tmp_path):
     loop = Loop(env="freeway", hiddens=[4])
     loop.blueprint.env_config.update(repeat_action_probability=0.5, noop_max=0)

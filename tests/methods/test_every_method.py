@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -12,10 +14,13 @@ from tests.users_classes import Normed
 
 pytestmark = pytest.mark.parametrize("variant", VARIANTS)
 PIXELS = {"env": "tests.toy_envs.NoisyPixels", "stack": 2}
+slow = partial(pytest.param, marks=pytest.mark.slow)
 SMALL_PIXELS = PIXELS | SMALL_IMAGE_NETWORK
 
 
-@pytest.mark.parametrize("keys", [{}, {"n_step": 2, "layer_norm": True}], ids=["plain", "spans"])
+@pytest.mark.parametrize(
+    "keys", [{}, slow({"n_step": 2, "layer_norm": True})], ids=["plain", "spans"]
+)
 def test_it_learns_a_simple_task(variant, keys):
     loop = Loop(variant, "tests.toy_envs.Recall", lr=3e-3, **keys).run(40)
     rng = np.random.default_rng(0)
@@ -37,7 +42,7 @@ def test_it_repeats_under_a_seed(variant):
     checks(variant).repeats_under_a_seed()
 
 
-@pytest.mark.parametrize("keys", [PIXELS, SMALL_PIXELS], ids=["nature", "small"])
+@pytest.mark.parametrize("keys", [slow(PIXELS), SMALL_PIXELS], ids=["nature", "small"])
 def test_it_restores_to_the_same_state_and_goes_on_alike(variant, keys):
     checks(variant, **keys).restores_and_goes_on_alike()
 
@@ -68,7 +73,7 @@ def test_it_builds_the_network_that_the_keys_ask_for(variant):
 
 
 @pytest.mark.parametrize(
-    ("keys", "bfloat16"), [(SMALL_PIXELS, False), (PIXELS, True)], ids=["small", "bfloat16"]
+    ("keys", "bfloat16"), [(SMALL_PIXELS, False), slow(PIXELS, True)], ids=["small", "bfloat16"]
 )
 def test_sampling_and_loss_trace_as_one_static_graph(variant, keys, bfloat16):
     loop = Loop(variant, **keys).run(1).in_bfloat16(bfloat16)

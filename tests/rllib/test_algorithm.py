@@ -176,7 +176,7 @@ def test_mistakes_in_python_are_named():
         SUConfig().environment("CartPole-v1").training(num_epochs=3).validate()
 
 
-@pytest.mark.parametrize("runners", [0, 1, 2])
+@pytest.mark.parametrize("runners", [0, 1, pytest.param(2, marks=pytest.mark.slow)])
 def test_the_ratio_and_target_period_hold_with_any_runners(runners):
     with built(num_env_runners=runners, min_sample_timesteps_per_iteration=1500) as algorithm:
         result = algorithm.train()
@@ -226,6 +226,7 @@ def test_a_runner_goes_on_before_a_slower_one_has_answered(tmp_path):
     assert requests == [[(0, 0), (1, 1)], [(0, 2), (1, 3)], [(0, 4), (1, 5)]]
 
 
+@pytest.mark.slow
 def test_a_remote_runners_draws():
     def watch(runner):
         actor, used = runner.actor, []

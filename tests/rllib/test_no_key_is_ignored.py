@@ -126,6 +126,7 @@ TESTED_ELSEWHERE = {
 
 
 @pytest.mark.parametrize("run", METHODS)
+@pytest.mark.slow
 def test_every_key_of_a_method_or_the_trainer_changes_the_run_or_is_warned_about(run):
     fields = METHODS[run].settings_class.model_fields | TrainingSettings.model_fields
     variant = "Bootstrap" if run == "BootstrapDQN" else run

@@ -68,6 +68,7 @@ def test_a_stochastic_cyclic_model_worked_by_hand():
         model.action_values(rewards, 1, lambda _, q: q.max(1))
 
 
+@pytest.mark.slow
 def test_exact_su_learns_slippery_frozen_lake():
     envs, rng = GymEnvs([gym.make("FrozenLake-v1")]), np.random.default_rng(0)
     agent = ExactSU(task_of(envs), ExactSettings(prior_variance=1, noise_variance=0.01), 100, rng)
