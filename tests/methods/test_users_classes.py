@@ -177,7 +177,9 @@ def test_a_checkpoint_says_which_class_is_missing_or_has_changed(tmp_path, monke
 
     monkeypatch.setattr("su_rllib.core.class_paths._given", {})
     monkeypatch.setattr(users_classes.Flat.__init__, "__defaults__", (8,))
-    assert re.search(r"has changed.*was \[16\], and is \[8\]", rllib("evaluate", tmp_path).stderr)
+    assert re.search(
+        r"has changed.*was \[32, 16\], and is \[32, 8\]", rllib("evaluate", tmp_path).stderr
+    )
     monkeypatch.delattr(users_classes, "Flat")
     result = rllib("export", tmp_path, "--out", tmp_path / "agent.onnx")
     assert result.exit_code == 2
