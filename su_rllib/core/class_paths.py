@@ -1,5 +1,6 @@
 """Users' classes, by the names that configs and checkpoints hold in their place."""
 
+import sys
 from importlib import import_module
 from typing import TypeVar
 
@@ -45,7 +46,9 @@ def _advice(path: str, error: Exception) -> str:
         return "give it as module.Class"
     if not others_can_import(path):
         return f"it was defined in a script or a function, so define {name} there again first"
-    if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
+    absent = isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}.")
+    only_a_folder = module in sys.modules and not getattr(sys.modules[module], "__file__", None)
+    if absent or only_a_folder:  # such as a results folder of the same name
         file = module.replace(".", "/") + ".py"
         return f"install it, run from the folder that has {file}, or add that folder to PYTHONPATH"
     return f"check that {module} can be imported, and defines {name}"

@@ -12,6 +12,7 @@ from ray.rllib.utils.from_config import NotProvided
 from ray.util import log_once
 
 from su_rllib.agent.suitability import atari_task, problems_on_atari, refuse_unsuited
+from su_rllib.core.class_paths import find_class, others_can_import
 from su_rllib.envs.atari import STACK
 from su_rllib.rllib.config_warnings import TUNES_KEYS, warnings_about
 from su_rllib.rllib.environments import env_source
@@ -103,8 +104,10 @@ class MethodConfig(AlgorithmConfig):
             raise ValueError(
                 f"{self.run}'s one learner is in the main process: set num_learners to 0 or 1"
             )
-        # A class stays one, so that runners get it even if they cannot import it.
-        self.__dict__.update(self.settings.model_dump(exclude={"torso"}))
+        self.__dict__.update(self.settings.model_dump())
+        for key, path in (("torso", self.torso), ("method", self.run)):
+            if path and not others_can_import(path):  # so runners are sent the class itself
+                vars(self)[key] = find_class(path, object)
         if self.is_atari:  # any other task is known only once it has been built
             source = env_source(self.env, self.env_config, self.frame_stack)
             own = method_settings(self.run, self.settings)
