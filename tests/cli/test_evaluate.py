@@ -108,6 +108,7 @@ def test_refusals(arguments, message):
     assert message in result.stderr
 
 
+@pytest.mark.slow
 def test_evaluate_export_and_report_work_without_ray(tmp_path):
     script = f"""
 import sys

@@ -28,6 +28,7 @@ from tests.support import EXAMPLES, Command, rllib
         ("chain", 10, "su-exact", 100),
     ],
 )
+@pytest.mark.slow
 def test_su_solves_what_coins_cannot(task, size, method, episodes):
     outcome = solve(Job(task, size, method, seed=0), 500)
     assert outcome.solved_episode <= episodes
