@@ -107,7 +107,7 @@ class MethodConfig(AlgorithmConfig):
         self.__dict__.update(self.settings.model_dump())
         for key, path in (("torso", self.torso), ("method", self.run)):
             if path and not others_can_import(path):  # so runners are sent the class itself
-                vars(self)[key] = find_class(path, object)
+                self.__dict__[key] = find_class(path, object)
         if self.is_atari:  # any other task is known only once it has been built
             source = env_source(self.env, self.env_config, self.frame_stack)
             own = method_settings(self.run, self.settings)
