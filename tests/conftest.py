@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import fcntl
+import logging
 import os
 import secrets
 import shutil
@@ -11,11 +12,12 @@ import struct
 import sys
 import tempfile
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
-CLONE_NEWNET, SIOCSIFFLAGS, IFF_UP = 0x40000000, 0x8914, 0x1
+CLONE_NEWNET, SIOCSIFFLAGS, SIOCSIFADDR, IFF_UP = 0x40000000, 0x8914, 0x8916, 0x1
 
 
 def isolate():
@@ -32,6 +34,7 @@ def isolate():
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
         RAY_AUTH_MODE="token",
         RAY_AUTH_TOKEN=secrets.token_hex(32),
+        AWS_EC2_METADATA_DISABLED="true",
         WANDB_MODE="offline",
         WANDB_ERROR_REPORTING="false",
         SDL_VIDEODRIVER="dummy",
@@ -40,6 +43,9 @@ def isolate():
     if sys.platform == "linux" and ctypes.CDLL(None).unshare(CLONE_NEWNET) == 0:  # if we may
         with socket.socket() as control:
             fcntl.ioctl(control, SIOCSIFFLAGS, struct.pack("16sh22x", b"lo", IFF_UP))
+            # With 127.0.0.1 alone, glibc tells Slurm that there is no IPv4.
+            alias = (b"lo:1", socket.AF_INET, socket.inet_aton("127.0.0.2"))
+            fcntl.ioctl(control, SIOCSIFADDR, struct.pack("16sH2x4s16x", *alias))
 
 
 isolate()
@@ -58,6 +64,42 @@ def one_thread():
     import torch
 
     torch.set_num_threads(1)
+
+
+@pytest.fixture
+def train(tmp_path):
+    """Starts `rllib train file`, and kills what is left of it afterwards."""
+    from tests.support import Command
+
+    commands = []
+
+    def train(*arguments, **options):
+        log = tmp_path / f"log-{len(commands)}"
+        commands.append(Command("train", "file", *arguments, log=log, **options))
+        return commands[-1]
+
+    yield train
+    for command in commands:
+        command.kill()
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    from moto.server import ThreadedMotoServer
+
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    os.environ.update(AWS_ACCESS_KEY_ID="test", AWS_SECRET_ACCESS_KEY="test")
+    (server := ThreadedMotoServer("127.0.0.1", 0, verbose=False)).start()
+    yield "{}:{}".format(*server.get_host_and_port())
+    server.stop()
+
+
+@pytest.fixture
+def s3(s3_server):
+    """Makes the URI of a path in a fresh bucket, on a local server."""
+    bucket = f"bucket-{secrets.token_hex(4)}"
+    urlopen(Request(f"http://{s3_server}/{bucket}", method="PUT")).close()
+    return lambda path: f"s3://{bucket}/{path}?scheme=http&endpoint_override={s3_server}"
 
 
 @pytest.fixture(scope="module")

@@ -3,9 +3,12 @@
 import json
 import os
 import shutil
+import signal
+import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -32,6 +35,10 @@ SMALL = {
     "seed": 0,
 }
 """A config that trains in moments."""
+
+FOREVER = {"timesteps_total": 10**9}
+EVERY_ITERATION = {"checkpoint_frequency": 1, "num_to_keep": 2}
+PACED = {"min_time_s_per_iteration": 0.5}
 
 SMALL_IMAGE_NETWORK = {
     "conv_filters": [[4, 3, 3], [4, 4, 2]],
@@ -97,9 +104,16 @@ def rllib(*arguments):
 
 def experiment_file(folder, name="trial", config=None, **keys):
     experiment = {"run": "SU", "env": "CartPole-v1", "stop": {"timesteps_total": 400}} | keys
-    experiment |= {"config": SMALL | (config or {}), "storage_path": str(folder / "results")}
+    experiment = {"storage_path": str(folder / "results")} | experiment
+    experiment["config"] = SMALL | (config or {})
     (path := folder / "experiment.yaml").write_text(json.dumps({name: experiment}))
     return path
+
+
+def as_in_a_terminal():
+    """The suite itself may be running under nohup, or in a script's background."""
+    for number in (signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, signal.SIG_DFL)
 
 
 class Command:
@@ -110,10 +124,9 @@ class Command:
         with log.open("w") as output:
             self.process = psutil.Popen(
                 [*program, *map(str, arguments)],
-                stdout=output,
-                stderr=subprocess.STDOUT,
                 start_new_session=True,
-                **options,
+                **{"stdout": output, "stderr": subprocess.STDOUT, "preexec_fn": as_in_a_terminal}
+                | options,
             )
 
     @property
@@ -124,7 +137,7 @@ class Command:
         deadline = time.monotonic() + timeout
         while True:
             running = self.process.poll() is None
-            if running:
+            with suppress(psutil.NoSuchProcess):
                 self.seen |= set(self.process.children(recursive=True))
             if found := condition():
                 return found
@@ -138,8 +151,14 @@ class Command:
         assert self.process.returncode == status, self.output
         return self.output
 
+    def signal_all(self, number):
+        """As Slurm does: each process of the job, whatever its group."""
+        for each in (self.process, *self.process.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                each.send_signal(number)
+
     def survivors(self):
-        return [each for each in self.seen if each.is_running() and each.status() != "zombie"]
+        return [each for each in self.seen if is_alive(each)]
 
     def kill(self):
         for each in (self.process, *self.seen):
@@ -149,6 +168,22 @@ class Command:
                 except psutil.NoSuchProcess:
                     continue
         self.process.wait()
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != "zombie"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def saves(folder, count=1):
+    """Each trial's record, once all of `count` trials have a checkpoint."""
+    records = [json.loads((trial / "run.json").read_text()) for trial in trials_in(folder)]
+    return sum(bool(record["checkpoints"]) for record in records) == count and records
 
 
 def results_of(trial):

@@ -1,6 +1,8 @@
 """Environments that make a particular fault show."""
 
 import math
+import time
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -74,6 +76,10 @@ class Motion(gym.Env):
         return frame
 
 
+class ThreeWayMotion(Motion):
+    action_space = Discrete(3)
+
+
 class Faulty(gym.Env):
     """Takes its config as RLlib's environments do. `fault` strikes from step `after` on."""
 
@@ -115,3 +121,17 @@ class Countdown(gym.Env):
 
 class TimedCountdown(Countdown):
     ends_by_time = True
+
+
+class Stalling(Faulty):
+    """Each step takes `pause` seconds once the file `flag` exists."""
+
+    def __init__(self, config):
+        super().__init__(config)
+        self.flag, self.pause = Path(config["flag"]), config["pause"]
+
+    def step(self, action):
+        if self.flag.exists():
+            self.flag.with_suffix(".seen").touch()
+            time.sleep(self.pause)
+        return super().step(action)

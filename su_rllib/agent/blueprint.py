@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
+import gymnasium as gym
 import torch
 
 from su_rllib.agent.seeds import Purpose, make_rng
@@ -19,6 +20,20 @@ def build_method(run: str, task: Task, settings: MethodSettings, seed: int | Non
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(make_rng(seed, Purpose.NETWORK).integers(2**63)))
         return method_class(run)(task, settings).eval()
+
+
+def same_environment(one: str, other: str) -> bool | None:
+    """None if it cannot be told: a name that `register_env` was given may mean anything."""
+
+    def identity(name: str) -> str | None:
+        if name in gym.registry or (":" in name and name.partition(":")[2] in gym.registry):
+            return EnvSource(name).game or name.rpartition(":")[2]
+        return name.rpartition(".")[2] if "." in name else EnvSource(name).game
+
+    first, second = identity(one), identity(other)
+    if one.rpartition(".")[2] == other.rpartition(".")[2]:
+        return True
+    return first == second if first and second else None
 
 
 @dataclass(frozen=True)
@@ -38,15 +53,36 @@ class Blueprint:
         return cls(data["run"], data["env"], data["env_config"], task, data["settings"])
 
     def conflicts(
-        self, run: str, settings: MethodSettings, task: Task | None
+        self, run: str, settings: MethodSettings, task: Task | None, env: str
     ) -> dict[str, tuple[Any, Any]]:
         """Why such a trainer cannot restore this agent: the saved and the wanted value, by key."""
-        pairs: dict[str, Any] = {"run": (self.run, run), "env": (self.task, task or self.task)}
-        if self.run == run:
-            saved = type(settings)(**self.settings)  # keys newer than the agent have their defaults
-            for name in saved.fixed_names():
-                pairs[f"config.{name}"] = getattr(saved, name), getattr(settings, name)
-        return {key: (old, new) for key, (old, new) in pairs.items() if old != new}
+        conflicts = self._of_method(run, settings)
+        if task and task != self.task:
+            conflicts["env"] = self.task, task
+        elif same_environment(self.env, env) is False:
+            conflicts["env"] = self.env, env
+        return conflicts
+
+    def network_conflicts(
+        self, run: str, settings: MethodSettings, task: Task
+    ) -> dict[str, tuple[Any, Any]]:
+        """Why such a trainer cannot even start from this agent's network."""
+        conflicts = self._of_method(run, settings)
+        for name in ("prior_variance", "noise_variance", "sampling"):  # of the posterior alone
+            conflicts.pop(f"config.{name}", None)
+        old, new = (
+            (each.observation_shape, each.dtype, each.num_states) for each in (self.task, task)
+        )
+        return conflicts | ({} if old == new else {"the observation": (old[:2], new[:2])})
+
+    def _of_method(self, run: str, settings: MethodSettings) -> dict[str, tuple[Any, Any]]:
+        if self.run != run:
+            return {"run": (self.run, run)}
+        saved = type(settings)(**self.settings)  # keys newer than the agent have their defaults
+        pairs = {
+            name: (getattr(saved, name), getattr(settings, name)) for name in saved.fixed_names()
+        }
+        return {f"config.{name}": (old, new) for name, (old, new) in pairs.items() if old != new}
 
     def build_method(self) -> Method:
         settings = method_class(self.run).settings_class(**self.settings)

@@ -1,5 +1,6 @@
 """Scores of whole games."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ def play_games(
     episodes: int,
     rng: np.random.Generator,
     redraw: MethodSettings = EACH_EPISODE,
+    give_up: Callable[[], bool] = lambda: False,
 ) -> Games:
     """Play `episodes` whole games, unclipped.
 
@@ -35,6 +37,8 @@ def play_games(
     hypotheses, redraws = behaviour.draw(envs.count), Redraws(behaviour, redraw, envs.count)
     actions = behaviour.act(observations, hypotheses, 0)[0]
     while (playing := quotas > 0).any():
+        if give_up():
+            return Games([], [])
         step = envs.step(actions)
         returns += step.rewards
         lengths += 1

@@ -3,5 +3,6 @@
 STEPS = "num_env_steps_sampled_lifetime"
 RETURN_MEAN = "env_runners/episode_return_mean"
 
+RESULTS = "result.json"
 RECORD = "run.json"
 RECORD_VERSION = 1

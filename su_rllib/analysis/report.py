@@ -29,7 +29,7 @@ SCORE_COLUMNS = (
 )
 
 
-def write_report(trials: list[Trial], folder: Path, paper: bool, source: str) -> Path:
+def write_report(trials: list[Trial], folder: Path, paper: bool, source: str) -> None:
     """The page has published scores for our games. `paper` adds all 49, in the CSVs too."""
     ours = our_entries(trials, source)
     envs = sorted({trial.record["env"] for trial in trials})
@@ -37,7 +37,6 @@ def write_report(trials: list[Trial], folder: Path, paper: bool, source: str) ->
     entries = [*ours, *published_entries(games)]
     aggregated = [entry for entry in entries if entry.normalised()]
 
-    folder.mkdir(parents=True, exist_ok=True)
     summaries = [_summary(entry) for entry in aggregated]
     rows = [
         row | {"method": row["method"] + row["caveat"] * paper}
@@ -70,7 +69,6 @@ def write_report(trials: list[Trial], folder: Path, paper: bool, source: str) ->
         rankings=_rankings(trials),
     )
     (folder / "index.html").write_text(page, "utf-8")
-    return folder / "index.html"
 
 
 def _summary(entry: Entry) -> dict[str, Any]:

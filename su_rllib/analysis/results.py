@@ -2,21 +2,23 @@
 
 import json
 import math
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from su_rllib.analysis.keys import RECORD, RECORD_VERSION, RETURN_MEAN, STEPS
+from su_rllib.analysis.keys import RECORD, RECORD_VERSION, RESULTS, RETURN_MEAN, STEPS
+from su_rllib.logs import read_log
+from su_rllib.paths import AnyPath
 
 FRAMES_PER_ATARI_STEP = 4
 
 
 @dataclass(frozen=True)
 class Trial:
-    folder: Path
+    folder: AnyPath
     record: dict[str, Any]  # run.json, or what can be told without it
     frames: np.ndarray
     seconds: np.ndarray
@@ -64,10 +66,10 @@ def parse_results(content: bytes) -> list[dict[str, Any]]:
     return results
 
 
-def find_trials(paths: list[Path]) -> list[Trial]:
-    folders: dict[Path, None] = {}
+def find_trials(paths: Iterable[AnyPath]) -> list[Trial]:
+    folders: dict[AnyPath, None] = {}
     for path in paths:
-        found = [file.parent for name in ("result.json", RECORD) for file in path.rglob(name)]
+        found = [file.parent for name in (RESULTS, RECORD) for file in path.rglob(name)]
         if not found:
             fault = "holds no trial (no result.json)" if path.is_dir() else "is not a folder"
             raise ValueError(f"{path} {fault}")
@@ -75,9 +77,8 @@ def find_trials(paths: list[Path]) -> list[Trial]:
     return [_read(folder) for folder in folders]
 
 
-def _read(folder: Path) -> Trial:
-    log = folder / "result.json"
-    results = parse_results(log.read_bytes()) if log.exists() else []
+def _read(folder: AnyPath) -> Trial:
+    results = parse_results(read_log(folder / RESULTS))
     record = _guessed_record(folder, results)
     if (folder / RECORD).exists():
         record |= _json(folder / RECORD)
@@ -94,7 +95,7 @@ def _read(folder: Path) -> Trial:
         for steps, mean in zip(column(STEPS), column(f"evaluation/{RETURN_MEAN}"), strict=True)
         if not math.isnan(mean)
     ]
-    for saved in map(_json, sorted(folder.glob("evaluation-*.json"))):
+    for saved in (_json(file) for file in folder.glob("evaluation-*.json")):
         evaluations.append(saved | {"protocol": saved["protocol"]["summary"]})
     evaluations = [each | {"frames": each["steps"] * per_step} for each in evaluations]
     evaluations.sort(key=lambda each: each["steps"])
@@ -104,7 +105,7 @@ def _read(folder: Path) -> Trial:
     )
 
 
-def _guessed_record(folder: Path, results: list[dict[str, Any]]) -> dict[str, Any]:
+def _guessed_record(folder: AnyPath, results: list[dict[str, Any]]) -> dict[str, Any]:
     """A trial of a user's own `tune.Tuner` has no run.json."""
     last = results[-1] if results else {}
     config = dict(last.get("config") or {})
@@ -124,7 +125,7 @@ def _guessed_record(folder: Path, results: list[dict[str, Any]]) -> dict[str, An
     }
 
 
-def _json(path: Path) -> dict[str, Any]:
+def _json(path: AnyPath) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from su_rllib.cli.output import check_output_file, refuse, refusing, say
+from su_rllib.cli.output import output_file, path_or_uri, refuse, refusing, say
 
 if TYPE_CHECKING:
     from su_rllib.agent.inference.scoring import Scoring
@@ -17,15 +17,15 @@ STICKY_PROBABILITY = 0.25
 
 
 def evaluate(
-    path: Annotated[Path, Argument(help="A checkpoint, a trial or experiment folder, or an exported agent.")],
+    path: Annotated[str, Argument(help="A checkpoint, a trial or experiment folder, or an exported agent.")],
     episodes: Annotated[int, Option(min=1, help="Whole games to play.")] = 100,
     seed: Annotated[int, Option(min=0, help="Seeds the games.")] = 0,
     epsilon: Annotated[float | None, Option(min=0, max=1, help="The share of random actions: 0, or training's with --explore.")] = None,
     explore: Annotated[bool, Option("--explore", help="Act as in training: by samples, redrawn as often, and with its ε.")] = False,
     sticky_actions: Annotated[bool, Option("--sticky-actions", help="Repeat the last action in 25% of frames.")] = False,
-    json_file: Annotated[Path | None, Option("--json", help="Write the returns and the protocol here.")] = None,
+    json_file: Annotated[str | None, Option("--json", metavar="PATH", help="Write the returns and the protocol here.")] = None,
     save: Annotated[bool, Option("--save", help="Keep the result in the trial's folder, for `rllib report`.")] = False,
-    video: Annotated[Path | None, Option(help="Film one more game, as .mp4 or .gif.")] = None,
+    video: Annotated[str | None, Option(metavar="PATH", help="Film one more game, as .mp4 or .gif.")] = None,
     video_steps: Annotated[int, Option(min=1, help="The film's most steps; 15 make a second.")] = 2700,
     env: Annotated[str | None, Option("--env", "-e", help="Another environment with the same spaces.")] = None,
     config: Annotated[str | None, Option("--config", "-c", metavar="JSON", help='Changes to the environment, as {"env_config": {...}}.')] = None,
@@ -38,10 +38,9 @@ def evaluate(
         refuse("--steps would cut games short; use --episodes")
     if render:
         refuse("--render is gone; use --video FILE")
-    if video and video.suffix.lower() not in (".mp4", ".gif"):
-        refuse(f"--video must end in .mp4 or .gif, not {video.name}")
-    for output in filter(None, (json_file, video)):
-        check_output_file(output)
+    scores_file, film = (output_file(text) if text else None for text in (json_file, video))
+    if film and film.suffix.lower() not in (".mp4", ".gif"):
+        refuse(f"--video must end in .mp4 or .gif, not {film.name}")
     env_config = _env_config(config)
     if sticky_actions:
         env_config["repeat_action_probability"] = STICKY_PROBABILITY
@@ -51,10 +50,12 @@ def evaluate(
     from su_rllib.agent.inference.loading import find_agents, load_agent
     from su_rllib.agent.inference.scoring import Scoring, ScoringOptions
     from su_rllib.agent.seeds import Purpose, make_rng
+    from su_rllib.paths import filling, replace_file
 
     sys.path.append(str(Path.cwd()))  # for the classes that the checkpoint names
     options = ScoringOptions(episodes, seed, epsilon, explore, env, env_config)
-    found = find_agents(path.expanduser())
+    with refusing(OSError):
+        found = find_agents(path_or_uri(path))
     if len(found) > 1 and (json_file or video):
         refuse(f"{path} holds {len(found)} trials; name one for --json or --video, or use --save")
     for each in found:
@@ -68,14 +69,17 @@ def evaluate(
                 refuse("--save is for a trial's checkpoints; use --json FILE")
             saved = each.parent / f"evaluation-{agent.steps}.json" if save else None
             text = json.dumps(_score(scoring), indent=1)
-            for output in filter(None, (json_file, saved)):
-                output.write_text(text, "utf-8")
-            if video:
+            if scores_file:
+                scores_file.write_bytes(text.encode())
+            if saved:
+                replace_file(saved, text.encode())
+            if film:
                 from su_rllib.agent.inference.video import film_game
 
                 explorer = scoring.explorer(make_rng(seed, Purpose.EVALUATION, 1))
-                film_game(scoring.source, explorer, video, video_steps)
-                say(f"  video: {video}")
+                with filling(film.parent) as folder:
+                    film_game(scoring.source, explorer, folder / film.name, video_steps)
+                say(f"  video: {film}")
 
 
 def _score(scoring: "Scoring") -> dict[str, Any]:

@@ -1,13 +1,15 @@
 """Printing, and the exit status of refused input."""
 
+import secrets
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import typer
+
+if TYPE_CHECKING:
+    from su_rllib.paths import AnyPath
 
 REFUSED = 2
 
@@ -31,12 +33,25 @@ def refusing(*kinds: type[Exception]) -> Iterator[None]:
         refuse(str(error))
 
 
-def check_output_file(path: Path) -> None:
-    """Refuse now, and not after the work, a file that cannot be written."""
+def path_or_uri(text: str) -> "AnyPath":
+    from su_rllib.paths import locate
+
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=path.parent).close()
+        return locate(text)
+    except (OSError, ValueError) as error:
+        refuse(f"cannot open {text}: {error}")
+
+
+def output_file(text: str) -> "AnyPath":
+    """Refuses now, and not after the work, a file that cannot be written."""
+    from su_rllib.paths import replace_file
+
+    path = path_or_uri(text)
+    try:
+        replace_file(probe := path.parent / f".writable-{secrets.token_hex(4)}", b"")
+        probe.unlink()
     except OSError as error:
-        refuse(f"cannot write {path}: {error.strerror}")
+        refuse(f"cannot write {path}: {error.strerror or error}")
     if path.is_dir():
         refuse(f"cannot write {path}: it is a folder")
+    return path

@@ -13,6 +13,7 @@ TEXT_FLAGS = {
     "env": "env",
     "framework": "config.framework",
     "restore": "restore",
+    "restore_weights": "restore_weights",
     "scheduler": "scheduler.type",
     "storage_path": "storage_path",
     "wandb_project": "wandb.project",

@@ -1,16 +1,15 @@
 """`rllib report`"""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from su_rllib.cli.output import refuse, refusing, say
+from su_rllib.cli.output import path_or_uri, refuse, refusing, say
 
 
 def report(
-    out: Annotated[Path, Option(help="The folder for index.html and its files.")],
-    results: Annotated[list[Path] | None, Argument(help="Results, experiment or trial folders.")] = None,
+    out: Annotated[str, Option(metavar="PATH", help="The folder for index.html and its files.")],
+    results: Annotated[list[str] | None, Argument(help="Results, experiment or trial folders.")] = None,
     paper: Annotated[bool, Option("--paper", help="Include the published scores of all 49 games.")] = False,
     score: Annotated[Literal["training", "final", "best"], Option(help="Take scores from training, or from each run's final or best evaluation.")] = "training",
 ) -> None:  # fmt: skip
@@ -20,8 +19,11 @@ def report(
 
     from su_rllib.analysis.report import write_report
     from su_rllib.analysis.results import find_trials
+    from su_rllib.paths import filling
 
+    folder = path_or_uri(out)
     with refusing(ValueError, OSError):
-        trials = find_trials([path.expanduser() for path in results or []])
-    with refusing(OSError):
-        say(f"Wrote {write_report(trials, out, paper, score)}")
+        trials = find_trials(map(path_or_uri, results or []))
+    with refusing(OSError), filling(folder) as local:
+        write_report(trials, local, paper, score)
+    say(f"Wrote {folder / 'index.html'}")

@@ -2,21 +2,21 @@
 
 import signal
 from itertools import product
-from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from su_rllib.cli.output import refuse, refusing, say
+from su_rllib.cli.output import path_or_uri, refuse, refusing, say
 
 MOST_RUNS = 100_000
 LARGEST_SIZE = 2000
+GO_ON = "Finished runs are kept, and the same command does the rest."
 
 
 def tabular(
     task: Annotated[str, Argument(help="tree, tied-tree, deep-sea or chain.")],
-    out: Annotated[Path, Option(help="The folder for results.csv and the plots.")],
+    out: Annotated[str, Option(metavar="PATH", help="The folder for results.csv and the plots.")],
     sizes: Annotated[str, Option(help="Sizes, separated by commas.")] = "10,20",
     methods: Annotated[str, Option(help="Methods, separated by commas.")] = "su,bdqn,ube",
     seeds: Annotated[int, Option(min=1, help="Seeds for each size and method.")] = 5,
@@ -50,22 +50,29 @@ def tabular(
     prepare_environment(options)
 
     from su_rllib.analysis.scaling import draw_scaling, summary_lines
+    from su_rllib.paths import filling
     from su_rllib.tabular.outcomes import Outcomes
     from su_rllib.tabular.solve import Job
 
     with refusing(OSError, ValueError):
-        outcomes = Outcomes(out)
+        outcomes = Outcomes(folder := path_or_uri(out))
     grid = product(map(int, size_texts), names, range(first_seed, first_seed + seeds))
     jobs = [job for values in grid if not outcomes.has(job := Job(task, *values), max_episodes)]
     interrupted = False
     try:
         if jobs:
+            from su_rllib.experiment.session.interruption import heeded_signals
             from su_rllib.experiment.session.ray_session import wait_for_nodes
             from su_rllib.experiment.session.tabular_tasks import solve_all
+            from su_rllib.experiment.session.watchdog import watchdog
 
-            with refusing(Refusal), ray_session(options):
-                for number in (signal.SIGINT, signal.SIGTERM):  # after Ray has set its own
-                    signal.signal(number, signal.default_int_handler)
+            for number in heeded_signals():
+                signal.signal(number, signal.default_int_handler)
+            with (
+                refusing(Refusal),
+                ray_session(options) as session,
+                watchdog(session.fault, _give_up),
+            ):
                 wait_for_nodes([{"CPU": 1}], options.wait_s, say)
                 for count, (job, outcome) in enumerate(solve_all(jobs, max_episodes), 1):
                     outcomes.add(job, outcome)
@@ -78,10 +85,17 @@ def tabular(
         interrupted = True
     rows = [row for row in outcomes.rows() if row["task"] == task]
     say("\n".join(summary_lines(rows)))
-    say(f"Wrote {', '.join(map(str, [out / 'results.csv', *draw_scaling(task, rows, out)]))}")
+    with filling(folder) as local:
+        written = ["results.csv", *(path.name for path in draw_scaling(task, rows, local))]
+    say(f"Wrote {', '.join(str(folder / name) for name in written)}")
     if interrupted:
-        say("Interrupted. Finished runs are kept, and the same command does the rest.")
+        say(f"Interrupted. {GO_ON}")
         raise typer.Exit(128 + signal.SIGINT)
+
+
+def _give_up(reason: str) -> int:
+    say(f"{reason}. {GO_ON}")
+    return 1
 
 
 def _items(text: str) -> list[str]:

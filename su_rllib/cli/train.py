@@ -3,14 +3,15 @@
 import json
 import shlex
 import sys
-from contextlib import redirect_stdout
+import tempfile
+from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from su_rllib.cli.output import refuse, refusing, say
+from su_rllib.cli.output import path_or_uri, refuse, refusing, say
 
 Text = str | None
 Number = int | None
@@ -39,7 +40,8 @@ def train(
     dry_run: Annotated[bool, Option("--dry-run", help="Print the trials as JSON and start nothing.")] = False,
     experiment_name: Annotated[Text, Option("--experiment-name", "-n", help="Name the experiment's folder.")] = None,
     num_samples: Annotated[Text, Option(metavar="N", help="Repeats of the grid.")] = None,
-    restore: Annotated[Text, Option(help="A checkpoint for every trial to start from.")] = None,
+    restore: Annotated[Text, Option(help="A checkpoint for every trial to go on from.")] = None,
+    restore_weights: Annotated[Text, Option(help="A checkpoint whose network every trial starts with.")] = None,
     checkpoint_freq: Annotated[Text, Option(metavar="N", help="Iterations between checkpoints.")] = None,
     checkpoint_at_end: Annotated[bool | None, Option(help="Save when a trial stops.")] = None,
     keep_checkpoints_num: Annotated[Text, Option(metavar="N", help="Checkpoints to keep.")] = None,
@@ -51,6 +53,7 @@ def train(
     wandb_run_name: Annotated[Text, Option(help="The wandb run's name.")] = None,
     ray_address: Annotated[Text, Option(help="Use this cluster, not a local Ray.")] = None,
     cluster_timeout: Annotated[float, Option(min=0, help="Seconds to wait for a cluster's nodes.")] = 900,
+    stop_timeout: Annotated[float, Option(min=0, help="Seconds that a signalled trial gets to begin its save.")] = 20,
     ray_num_cpus: Annotated[Number, Option(min=1, help="CPUs that the local Ray offers.")] = None,
     ray_num_gpus: Annotated[Number, Option(min=0, help="GPUs that the local Ray offers.")] = None,
     ray_object_store_memory: Annotated[Number, Option(min=80_000_000, help="Bytes of the local object store.")] = None,
@@ -77,7 +80,7 @@ def train(
     from su_rllib.experiment.spec.findings import Findings, Refusal
 
     local = (ray_num_cpus, ray_num_gpus, ray_object_store_memory, ray_ui)
-    options = RayOptions(ray_address, *local, cluster_timeout, verbose)
+    options = RayOptions(ray_address, *local, cluster_timeout, verbose, stop_timeout)
     if options.cluster and local != (None, None, None, False):
         refuse("--ray-ui, --ray-num-* and --ray-object-store-memory are for a local Ray only")
     if (options.cluster or "").startswith("ray://"):
@@ -87,8 +90,8 @@ def train(
     if (options.cluster or "").startswith(("http://", "https://")) and not dry_run:
         from su_rllib.experiment.session.submit import submit
 
-        with refusing(Refusal):
-            file = Path(words[1]) if words else None
+        with ExitStack() as cleanup, refusing(Refusal):
+            file = _on_this_machine(words[1], cleanup) if words else None
             raise typer.Exit(submit(str(options.cluster), _own_arguments(context), file, say))
     prepare_environment(options)
 
@@ -97,44 +100,55 @@ def train(
     from su_rllib.experiment.spec.files import read_experiments
 
     findings = Findings(words[1] if words else "")
-    # A Python file or an environment may print, and stdout is kept for the JSON of --dry-run.
-    with refusing(Refusal), redirect_stdout(sys.stderr):
-        written: dict[str, Any] = {"default": {}}
-        if words:
-            written = read_experiments(Path(words[1]).expanduser(), findings)
-        else:
-            sys.path.append(str(Path.cwd()))
-        if experiment_name is not None and written:
-            if len(written) > 1:
-                findings.refuse("--experiment-name cannot name its several experiments")
-            written = {experiment_name: next(iter(written.values()))}
-        experiments = plan(written, read_overrides(flags, findings), findings)
-        if not dry_run:
-            from su_rllib.experiment.launch import launch, prepare
+    with ExitStack() as cleanup, refusing(Refusal):
+        # A Python file or an environment may print, and stdout is kept for the JSON of --dry-run.
+        with redirect_stdout(sys.stderr):
+            written: dict[str, Any] = {"default": {}}
+            if words:
+                written = read_experiments(_on_this_machine(words[1], cleanup), findings)
+            else:
+                sys.path.append(str(Path.cwd()))
+            if experiment_name is not None and written:
+                if len(written) > 1:
+                    findings.refuse("--experiment-name cannot name its several experiments")
+                written = {experiment_name: next(iter(written.values()))}
+            experiments = plan(written, read_overrides(flags, findings), findings)
+            if not dry_run:
+                from su_rllib.experiment.launch import Launch, prepare
 
-            prepared = prepare(experiments, findings, options, resume)
-    for notice in findings.notices:
-        print(f"note: {notice}", file=sys.stderr)
-    if dry_run:
-        from su_rllib.experiment.runs.store import plain
+                prepared = prepare(experiments, findings, options, resume, cleanup)
+        for notice in findings.notices:
+            print(f"note: {notice}", file=sys.stderr)
+        if dry_run:
+            say(_as_json(experiments))
+            return
+        again = ["rllib", *sys.argv[1:], *([] if "--resume" in sys.argv else ["--resume"])]
+        raise typer.Exit(Launch(prepared, options, say, shlex.join(again)).run())
 
-        trials = [
-            {"experiment": experiment.name, "run": trial.algorithm.name}
-            | {key: getattr(trial, key) for key in ("env", "config", "stop")}
-            for experiment in experiments
-            for trial in experiment.trials
-        ]
-        say(json.dumps(plain(trials), indent=1))
-        return
 
-    with refusing(Refusal):
-        status = launch(prepared, options, say)
-    if status:
-        again = shlex.join(
-            ["rllib", *sys.argv[1:], *([] if "--resume" in sys.argv else ["--resume"])]
-        )
-        say(f"To continue from the last checkpoint, run:\n  {again}")
-    raise typer.Exit(status)
+def _on_this_machine(text: str, cleanup: ExitStack) -> Path:
+    """An experiment file at a URI is fetched with the Python files beside it."""
+    if isinstance(file := path_or_uri(text), Path):
+        return file
+    folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+    try:
+        for each in (file, *file.parent.glob("*.py")):
+            (folder / each.name).write_bytes(each.read_bytes())
+    except OSError as error:
+        refuse(f"{file} cannot be read: {error}")
+    return folder / file.name
+
+
+def _as_json(experiments: list[Any]) -> str:
+    from su_rllib.experiment.runs.store import plain
+
+    trials = [
+        {"experiment": experiment.name, "run": trial.algorithm.name}
+        | {key: getattr(trial, key) for key in ("env", "config", "stop")}
+        for experiment in experiments
+        for trial in experiment.trials
+    ]
+    return json.dumps(plain(trials), indent=1)
 
 
 def _own_arguments(context: typer.Context) -> list[str]:

@@ -60,6 +60,10 @@ class Posterior(nn.Module):
         rows = features.double()
         ages = torch.arange(len(rows) - 1, -1, -1, dtype=rows.dtype, device=rows.device)
         self.gram.addmm_(rows.T * self.decay**ages, rows, beta=self.decay ** len(rows))
+        self.refresh()
+
+    def refresh(self) -> None:
+        """G holds all the data, so θ and β may differ from the last time."""
         self.root.copy_(covariance_root(self.gram, self.prior_variance, self.noise_variance))
 
     def perturbation(self, noise: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -57,6 +57,7 @@ class Method(nn.Module, ABC):
     settings_class: ClassVar[type[MethodSettings]] = MethodSettings
     loss_names: ClassVar[tuple[str, ...]] = ("q_loss",)
     learner_only: ClassVar[tuple[str, ...]] = ()  # prefixes of state that acting never reads
+    posterior_state: ClassVar[tuple[str, ...]] = ()  # prefixes that `restore_weights` leaves out
     noise_size = 0  # standard normal numbers that the loss needs for each transition
     refit_interval = 0  # steps between calls of `refit`; 0: never
     refit_sample_size = 0
@@ -111,6 +112,9 @@ class Method(nn.Module, ABC):
 
     def refit(self, batches: Iterable[Transitions], target: Self, rng: np.random.Generator) -> None:
         """Learn from a large sample of replay. Runs without gradients."""
+
+    def adopt_settings(self, saved: Any) -> None:
+        """After a restore, work out again any state that came from the `saved` settings."""
 
     def own_optimizers(self) -> list[torch.optim.Optimizer]:
         """Optimisers that the hooks step. Checkpoints hold them; `loss` leaves their weights be."""

@@ -37,6 +37,7 @@ class BayesianDQN(Method):
 
     settings_class = BayesianSettings
     settings: BayesianSettings
+    posterior_state = ("root",)
     mean: Tensor  # μ, [actions, features]
     root: Tensor  # the square root of Ξ, [actions, features, features]
 

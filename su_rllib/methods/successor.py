@@ -21,9 +21,9 @@ from su_rllib.methods.base import Loss, Method, MethodSettings, standard_normal
 class SuccessorSettings(MethodSettings):
     feature_dim: Annotated[PositiveInt, FIXED] = 64
     """Length of φ̂, ψ̂ and ŵ."""
-    prior_variance: Annotated[PositiveFloat, FIXED] = 1.0
+    prior_variance: PositiveFloat = 1.0
     """θ: the prior variance of each reward weight."""
-    noise_variance: Annotated[PositiveFloat, FIXED] = 1e-3
+    noise_variance: PositiveFloat = 1e-3
     """β: the variance of the reward's noise."""
     covariance_decay: float = Field(1 - 1e-5, ge=0, le=1)
     """ζ: the share of the posterior's data that each step keeps."""
@@ -74,6 +74,7 @@ class Successor(Method):
     settings: SuccessorSettings
     loss_names = ("reward_loss", "q_loss", "successor_loss")
     learner_only = ("network.phi_head", "posterior.gram")
+    posterior_state = ("posterior.",)
 
     def __init__(self, task: Task, settings: SuccessorSettings):
         super().__init__(task, settings)
@@ -139,6 +140,11 @@ class Successor(Method):
             return
         every_phi = in_chunks(self.network.phi, fresh.observations.flatten(0, 1))
         self.posterior.observe(self._features(every_phi, fresh.actions.flatten()))
+
+    def adopt_settings(self, saved: SuccessorSettings) -> None:
+        old, new = ((each.prior_variance, each.noise_variance) for each in (saved, self.settings))
+        if old != new and self.settings.sampling != "mean":
+            self.posterior.refresh()
 
     def metrics(self) -> dict[str, float]:
         return {"posterior_std": self.posterior.covariance.diagonal().mean().sqrt().item()}

@@ -39,6 +39,7 @@ class UBE(Method):
     settings_class = UBESettings
     settings: UBESettings
     learner_only = ("covariances",)
+    posterior_state = ("covariances", "u_network.")
     covariances: Tensor  # Σ_a, [actions, features, features]
 
     def __init__(self, task: Task, settings: UBESettings):

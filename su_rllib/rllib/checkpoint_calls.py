@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 import ray
-from pyarrow import fs
 from ray import cloudpickle
 from ray.rllib.algorithms import Algorithm
 from ray.rllib.callbacks.utils import make_callback
 from ray.tune import Checkpoint
 
-from su_rllib.agent.checkpoint.folder import STATE, replace_file, verified_files
+from su_rllib.agent.checkpoint.folder import MANIFEST, STATE, verified_files
 from su_rllib.agent.checkpoint.trainer_state import load_trainer, save_trainer
 from su_rllib.agent.seeds import Purpose, make_rng
+from su_rllib.paths import replace_file, upload
 from su_rllib.rllib.machine import Machine, shrink_to_fit
 from su_rllib.rllib.ray_internals import SaveResult, next_checkpoint_path, save_result
 from su_rllib.rllib.settings import RunSettings
@@ -52,19 +52,24 @@ class CheckpointCalls(Algorithm):
         return (config,), {"fit_to_machine": True}
 
     def save(self, checkpoint_dir: str | os.PathLike[str] | None = None) -> SaveResult:
-        storage = self._storage
-        if checkpoint_dir or not storage or storage.storage_filesystem.type_name != "local":
+        storage, metrics = self._storage, dict(self._last_result or {})
+        if checkpoint_dir and "://" in str(checkpoint_dir):
+            saved = _as_checkpoint(checkpoint_dir)
+        elif checkpoint_dir or not storage:
             return super().save(checkpoint_dir and str(Path(checkpoint_dir).absolute()))
-        # Tune would write gigabytes to /tmp and then copy them, leaving half a folder if killed.
-        # The manifest alone would commit it, but the rename keeps half a folder out of any listing.
-        metrics = dict(self._last_result or {})
-        final = Path(next_checkpoint_path(storage, metrics))
-        partial = final.with_name(".saving")
-        shutil.rmtree(partial, ignore_errors=True)
-        self.save_to_path(partial)
-        shutil.rmtree(final, ignore_errors=True)  # from a save that Tune never heard finish
-        partial.rename(final)
-        return save_result(Checkpoint(str(final), storage.storage_filesystem), metrics)
+        else:
+            saved = Checkpoint(next_checkpoint_path(storage, metrics), storage.storage_filesystem)
+        if checkpoint_dir or saved.filesystem.type_name != "local":
+            self.save_to_path(saved)
+        else:
+            # Tune would write gigabytes to /tmp and copy them, leaving half a folder if killed.
+            # The manifest alone would commit it, but the rename keeps that out of any listing.
+            partial = Path(saved.path).with_name(".saving")
+            shutil.rmtree(partial, ignore_errors=True)
+            self.save_to_path(partial)
+            shutil.rmtree(saved.path, ignore_errors=True)  # a save that Tune never heard finish
+            partial.rename(saved.path)
+        return save_result(saved, metrics)
 
     def save_to_path(self, path: Any = None, *, filesystem: Any = None, **kwargs: Any) -> str:
         target = _as_checkpoint(path or tempfile.mkdtemp(), filesystem)
@@ -73,8 +78,7 @@ class CheckpointCalls(Algorithm):
         else:
             with tempfile.TemporaryDirectory() as folder:
                 self._write(Path(folder))
-                target.filesystem.create_dir(target.path)
-                fs.copy_files(folder, target.path, destination_filesystem=target.filesystem)
+                upload(Path(folder), target.path, target.filesystem, last=MANIFEST)
         return target.path
 
     def restore(self, checkpoint_path: Location) -> None:

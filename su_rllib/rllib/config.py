@@ -30,6 +30,7 @@ from su_rllib.rllib.settings import (
     settings_class,
     settings_from,
 )
+from su_rllib.rllib.stop_request import StopRequest
 
 
 class MethodConfig(AlgorithmConfig):
@@ -46,6 +47,10 @@ class MethodConfig(AlgorithmConfig):
         self._step_limit: float | None = None  # an iteration ends early on reaching this
         self._verified_checkpoint: str | None = None  # the one that the command chose to resume
         self._checked = False  # the command has said all that there is to say of this config
+        self._initial_weights: str | None = None  # the command's `restore_weights`
+
+    def stop_request(self) -> StopRequest:
+        return StopRequest(listening=self._checked)
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Whichever way one of RLlib's names for a key of ours is set, ours is."""

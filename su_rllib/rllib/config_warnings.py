@@ -29,6 +29,7 @@ RLLIB_APPLIES = {
 }
 BOOKKEEPING = {
     "_checked",
+    "_initial_weights",
     "_per_module_overrides",
     "_step_limit",
     "_verified_checkpoint",

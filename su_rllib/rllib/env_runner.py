@@ -109,7 +109,8 @@ class MethodEnvRunner(EnvRunner, Checkpointable):
         try:
             method = self.module.method
             behaviour = Explorer(method, rng, not explore, method.epsilon(step) if explore else 0)
-            return play_games(envs, behaviour, episodes, rng, method.settings)
+            stopping = self.config.stop_request()
+            return play_games(envs, behaviour, episodes, rng, method.settings, stopping)
         finally:
             envs.close()
 

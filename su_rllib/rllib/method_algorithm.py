@@ -1,6 +1,7 @@
 """The RLlib Algorithm that runs any of our methods."""
 
 import math
+import os
 import secrets
 import time
 from functools import cached_property
@@ -15,9 +16,11 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.tune.utils import deep_update
 
 from su_rllib.agent.blueprint import Blueprint
+from su_rllib.agent.checkpoint.transfer import load_weights
 from su_rllib.agent.inference.agent import as_batch
 from su_rllib.agent.seeds import Purpose, make_rng
 from su_rllib.agent.trainer import Trainer
+from su_rllib.paths import locate
 from su_rllib.rllib.checkpoint_calls import CheckpointCalls
 from su_rllib.rllib.config import MethodConfig
 from su_rllib.rllib.environments import env_name
@@ -51,9 +54,13 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
         torch.use_deterministic_algorithms(deterministic)
         torch.backends.cudnn.deterministic = False
         self.settings = settings = self.config.settings
-        self.rounds = Rounds(self.env_runner, runner_handles(self.env_runner_group), settings)
+        self._stopping = self.config.stop_request()
+        runners = runner_handles(self.env_runner_group)
+        self.rounds = Rounds(self.env_runner, runners, settings, self._stopping)
         self.rounds.seed = secrets.randbits(63) if settings.seed is None else settings.seed
         self.tally = Tally(settings.metrics_num_episodes_for_smoothing)
+        if weights := self.config._initial_weights:  # noqa: SLF001 (our own)
+            self.restore_weights(weights)
 
     @property
     def trainer(self) -> Trainer:
@@ -72,14 +79,14 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
         while True:
             self.training_step()
             steps, seconds = self.trainer.counters.steps, time.perf_counter() - start
-            if steps >= (self.config._step_limit or math.inf):  # noqa: SLF001 (our own)
+            if steps >= (self.config._step_limit or math.inf) or self._stopping():  # noqa: SLF001
                 break
             if steps >= enough_steps and seconds >= (settings.min_time_s_per_iteration or 0):
                 break
         atari, rounds = bool(self.env_runner.source.game), self.rounds
         result = self.tally.result(self.trainer, seconds, atari, rounds.healthy, rounds.restarts)
         if interval := settings.evaluation_interval:
-            due = (self.iteration + 1) % interval == 0
+            due = (self.iteration + 1) % interval == 0 and not self._stopping()
             result["evaluation"] = self.evaluate() if due else evaluation_result([], [])
         return deep_update(self.metrics.compile(), result, new_keys_allowed=True)
 
@@ -116,6 +123,8 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
             played = ray.get(calls)
         else:
             played = [self.env_runner.evaluate(weights, episodes, rng, step)]
+        if not all(games.returns for games in played):  # cut short, and the rest would be biased
+            played = []
         result = evaluation_result(
             [score for games in played for score in games.returns],
             [length for games in played for length in games.lengths],
@@ -170,6 +179,11 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
     def restore_from_path(self, *args: Any, **kwargs: Any) -> None:
         self._copied_version = None
         super().restore_from_path(*args, **kwargs)
+
+    def restore_weights(self, path: str | os.PathLike[str]) -> None:
+        """Take a checkpoint's network, and nothing else of its run, to carry it to another task."""
+        self._copied_version = None
+        load_weights(self.trainer, self.blueprint, locate(path))
 
     @cached_property
     def _callers_policy(self) -> SUTorchPolicy:

@@ -81,9 +81,35 @@ def next_checkpoint_path(storage: Any, metrics: dict[str, Any]) -> str:
     return storage.checkpoint_fs_path
 
 
-def start_trial_from(trial: Any, checkpoint: Any) -> None:
+def start_trial_from(trial: Any, saved: SaveResult) -> None:
     """Trial's own `restore_path` takes only a local folder."""
-    trial._restore_checkpoint_result = save_result(checkpoint, {})
+    trial._restore_checkpoint_result = saved
+
+
+def set_job_flag(name: str) -> None:
+    """Every process of this job can read it, even one too busy to take a call."""
+    from ray.experimental.internal_kv import _internal_kv_put
+
+    _internal_kv_put(_of_this_job(name), b"")
+
+
+def job_flag_is_set(name: str) -> bool:
+    from ray.experimental.internal_kv import _internal_kv_exists
+
+    return _internal_kv_exists(_of_this_job(name))
+
+
+def _of_this_job(name: str) -> str:
+    import ray
+
+    return f"{name}:{ray.get_runtime_context().get_job_id()}"
+
+
+def keep_ray_from_handling_sigterm() -> None:
+    """Its handlers end the process. A worker sets its own only after our start-up hook."""
+    import ray._private.utils
+
+    ray._private.utils.set_sigterm_handler = lambda handler: None
 
 
 @contextmanager
@@ -103,6 +129,18 @@ def only_needed_processes(dashboard: bool) -> Iterator[None]:
             changes.enter_context(patch.object(Node, "start_api_server"))
         no_spares = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
         changes.enter_context(patch.dict(os.environ, no_spares))
+        yield
+
+
+@contextmanager
+def killing_without_waiting() -> Iterator[None]:
+    """Around `ray.shutdown`, which would wait a second for each daemon to obey SIGTERM."""
+    from unittest.mock import patch
+
+    from ray._private.node import Node
+
+    kill_all = Node.kill_all_processes
+    with patch.object(Node, "kill_all_processes", lambda node, **_: kill_all(node, False)):
         yield
 
 

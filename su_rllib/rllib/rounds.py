@@ -6,7 +6,7 @@ while the learner trains, nothing queues up, and the replay ratio is exact.
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,7 +40,14 @@ class Slot:
 
 
 class Rounds:
-    def __init__(self, local: MethodEnvRunner, remote: dict[int, Any], settings: RunSettings):
+    def __init__(
+        self,
+        local: MethodEnvRunner,
+        remote: dict[int, Any],
+        settings: RunSettings,
+        stopping: Callable[[], bool],
+    ):
+        self.stopping = stopping
         self.local = local
         self.settings = settings
         self.slots = [Slot(index, handle) for index, handle in sorted(remote.items())]
@@ -67,7 +74,7 @@ class Rounds:
         """Let runners close their environments, but do not wait long for a stalled one."""
         calls = [slot.handle.stop.remote() for slot in self.slots if slot.handle]
         if calls:
-            ray.wait(calls, num_returns=len(calls), timeout=PATIENCE_S)
+            ray.wait(calls, num_returns=len(calls), timeout=1 if self.stopping() else PATIENCE_S)
 
     @property
     def healthy(self) -> int:
@@ -84,6 +91,8 @@ class Rounds:
             else:
                 request = self._make_request(self.slots[0], steps, updates)
                 replies = self._accept(self.slots[0], self.local.collect(request, weights))
+            if not replies and self.stopping():
+                return []
             timeout = self.settings.env_runner_restore_timeout_s
             if not replies and time.monotonic() - started > timeout:
                 raise RunnersLostError(f"no runner has come back within {timeout:g} s")

@@ -4,9 +4,9 @@ import csv
 import io
 import json
 from dataclasses import asdict
-from pathlib import Path
 
-from su_rllib.agent.checkpoint.folder import check_version, replace_file
+from su_rllib.agent.checkpoint.folder import check_version
+from su_rllib.paths import AnyPath, replace_file
 from su_rllib.tabular.solve import Job, Outcome
 
 FORMAT_VERSION = 1
@@ -15,7 +15,7 @@ COLUMNS = (*Job._fields, "solved_episode", "episodes", "cpu_seconds")
 
 
 class Outcomes:
-    def __init__(self, folder: Path):
+    def __init__(self, folder: AnyPath):
         self.folder = folder
         self.runs: dict[Job, Outcome] = {}
         if (folder / RUNS).exists():
@@ -24,7 +24,6 @@ class Outcomes:
             self.runs = {Job(*job): Outcome(**outcome) for job, outcome in saved["runs"]}
         elif (folder / "results.csv").exists():
             raise ValueError(f"{folder} has a results.csv without its {RUNS}; it would be lost")
-        folder.mkdir(parents=True, exist_ok=True)
         self._save()
 
     def has(self, job: Job, max_episodes: int) -> bool:

@@ -7,10 +7,12 @@ import sys
 import numpy as np
 import onnxruntime
 import pytest
+import torch
 
 from su_rllib import load_agent
 from su_rllib.agent.checkpoint.folder import FORMAT_VERSION, CheckpointError
 from su_rllib.agent.checkpoint.trainer_state import load_trainer, save_trainer
+from su_rllib.agent.checkpoint.transfer import load_weights
 from tests.support import ROOT, SMALL_IMAGE_NETWORK, Loop, rllib, whole_state
 
 
@@ -80,6 +82,49 @@ def test_a_newer_format_and_another_agent_are_refused(tmp_path):
     (tmp_path / "manifest.json").write_text(json.dumps({"format_version": FORMAT_VERSION + 1}))
     with pytest.raises(CheckpointError, match="upgrade su_rllib"):
         load_agent(tmp_path)
+
+
+def test_another_game_with_the_same_spaces_is_refused(tmp_path):
+    save(Loop(env="tests.toy_envs.Countdown").run(1), tmp_path)
+    with pytest.raises(
+        CheckpointError, match=r"Countdown, not .*TimedCountdown; `restore_weights`"
+    ):
+        state_in(tmp_path, env="tests.toy_envs.TimedCountdown")
+
+
+@pytest.mark.parametrize("sampling", ["posterior", "prior"])
+def test_a_new_prior_and_noise_apply_at_once_to_all_the_data(tmp_path, sampling):
+    gram = save(Loop(sampling=sampling).run(4), tmp_path).method.posterior.gram
+    loop = Loop(sampling=sampling, prior_variance=3, noise_variance=0.5)
+    load_trainer(loop.trainer, loop.blueprint, tmp_path)
+    assert gram.any() == (sampling == "posterior")
+    expected = np.linalg.inv(np.eye(16) / 3 + gram.numpy() / 0.5)
+    np.testing.assert_allclose(loop.method.posterior.covariance, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("variant", ["SU", "Bootstrap+Prior", "BDQN", "UBE"])
+def test_weights_alone_bring_the_values_and_leave_the_uncertainty(tmp_path, variant):
+    trained = save(Loop(variant, "tests.toy_envs.Countdown").run(8), tmp_path)
+    fresh = Loop(variant, "tests.toy_envs.TimedCountdown", seed=3)
+    before = {name: value.clone() for name, value in fresh.method.state_dict().items()}
+    load_weights(fresh.trainer, fresh.blueprint, tmp_path)
+    states = torch.arange(4.0)[:, None]
+    for network in (fresh.method, fresh.trainer.target):
+        assert torch.equal(network.q_values(states), trained.method.q_values(states))
+    for name in {"posterior.gram", "posterior.root", "root", "covariances"} & before.keys():
+        assert torch.equal(fresh.method.state_dict()[name], before[name])
+        assert not torch.equal(trained.method.state_dict()[name], before[name])
+    assert (fresh.trainer.counters.steps, len(fresh.trainer.replay)) == (0, 0)
+
+
+def test_weights_for_other_actions_bring_the_torso(tmp_path, caplog):
+    trained = save(Loop(env="tests.toy_envs.Motion").run(3), tmp_path)
+    fresh = Loop(env="tests.toy_envs.ThreeWayMotion", seed=3)
+    load_weights(fresh.trainer, fresh.blueprint, tmp_path)
+    frames = trained.trainer.fetch(torch.arange(4)).observations
+    assert torch.equal(fresh.method.network.torso(frames), trained.method.network.torso(frames))
+    assert "psi_head.weight" in caplog.text
+    assert fresh.run(4).trainer.counters.updates
 
 
 def test_without_replay_a_restored_run_says_so_and_refills_first(tmp_path, caplog):

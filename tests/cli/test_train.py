@@ -7,42 +7,24 @@ import shlex
 import signal
 
 import pytest
+from ruamel.yaml import YAML
 
 from su_rllib import load_agent
+from su_rllib.analysis.keys import STEPS
 from su_rllib.analysis.results import find_trials
 from tests.support import (
+    EVERY_ITERATION,
     EXAMPLES,
-    Command,
+    FOREVER,
+    PACED,
+    ROOT,
     experiment_file,
     results_of,
     rllib,
+    saves,
     shared,
     trials_in,
 )
-
-FOREVER = {"timesteps_total": 10**9}
-EVERY_ITERATION = {"checkpoint_frequency": 1, "num_to_keep": 2}
-PACED = {"min_time_s_per_iteration": 0.5}
-
-
-@pytest.fixture
-def train(tmp_path):
-    commands = []
-
-    def train(*arguments, **options):
-        log = tmp_path / f"log-{len(commands)}"
-        commands.append(Command("train", "file", *arguments, log=log, **options))
-        return commands[-1]
-
-    yield train
-    for command in commands:
-        command.kill()
-
-
-def saves(folder, count=1):
-    """Each trial's record, once all of `count` trials have a checkpoint."""
-    records = [json.loads((trial / "run.json").read_text()) for trial in trials_in(folder)]
-    return sum(bool(record["checkpoints"]) for record in records) == count and records
 
 
 def wandb_history(folder):
@@ -157,6 +139,47 @@ def test_a_dead_learner_restarts_and_a_killed_command_resumes(tmp_path, train):
 
 
 @pytest.mark.slow
+def test_a_run_goes_on_from_a_checkpoint_or_starts_with_its_weights(tmp_path, train):
+    (checkpoint,) = (ROOT / "tests/fixtures/format_1").glob("SU_*/checkpoint_000000")
+    (tiny,) = YAML().load(checkpoint.parents[1] / "tiny.yaml").values()
+    old = load_agent(checkpoint)
+    config = tiny["config"] | {"num_steps_sampled_before_learning_starts": 10**6}
+    tiny |= {"config": config, "stop": {"timesteps_total": old.steps + 1}}
+    experiments = {
+        "whole": tiny | {"restore": str(checkpoint)},
+        "weights": tiny | {"restore_weights": str(checkpoint), "env": "CartPole-v0"},
+    }
+    (path := tmp_path / "both.yaml").write_text(json.dumps(experiments))
+    train(path, "--storage-path", tmp_path).finish()
+    for name, start in (("whole", old.steps), ("weights", 0)):
+        (trial,) = trials_in(tmp_path / name)
+        first, agent = results_of(trial)[0], load_agent(trial)
+        assert first["timesteps_total"] - first["env_runners"]["num_env_steps_sampled"] == start
+        assert first["replay_size"] == first["timesteps_total"]
+        assert (agent.q_values([0.1] * 4) == old.q_values([0.1] * 4)).all()  # still warming up
+        assert (agent.covariance() == old.covariance()).all() == (name == "whole")
+    assert checkpoint.exists()
+
+
+@pytest.mark.slow
+def test_the_best_checkpoints_and_the_newest_are_kept_across_a_resume(tmp_path, train):
+    saves = {"checkpoint_frequency": 1, "num_to_keep": 2}
+    saves["checkpoint_score_attribute"] = "min-timesteps_total"
+    path = experiment_file(tmp_path, checkpoint_config=saves, stop={"training_iteration": 3})
+    train(path).finish()
+    evaluating = ("--set", "config.evaluation_interval=1", "--set", "config.evaluation_duration=3")
+    train(path, "--resume", "--set", "stop.training_iteration=5", *evaluating).finish()
+    (trial,) = trials_in(tmp_path)
+    steps = [result["timesteps_total"] for result in results_of(trial)]
+    kept = [load_agent(folder).steps for folder in sorted(trial.glob("checkpoint_*"))]
+    assert kept == [steps[0], steps[1], steps[4]]
+    with (trial / "progress.csv").open() as table:
+        rows = list(csv.DictReader(table))
+    assert [int(row["timesteps_total"]) for row in rows] == steps
+    assert [row["evaluation/env_runners/num_episodes"] for row in rows] == ["", "", "", "3", "3"]
+
+
+@pytest.mark.slow
 def test_an_environment_that_always_raises_fails_with_its_own_traceback(tmp_path, train):
     config = {"env_config": {"fault": "raise"}, "num_env_runners": 1}
     output = train(experiment_file(tmp_path, config=config, env="tests.toy_envs.Faulty")).finish(1)
@@ -206,12 +229,20 @@ stop = {"training_iteration": 1}
 
 
 @pytest.mark.slow
-def test_stock_dqn_trains_from_rays_old_example(tmp_path, train):
+def test_stock_dqn_trains_from_rays_old_example_and_resumes(tmp_path, train):
     path = shared("experiment-files", "ray-cartpole-dqn.yaml")
     train(path, "--storage-path", tmp_path, "--set", "stop.timesteps_total=2000").finish()
     last = results_of(trials_in(tmp_path)[0])[-1]
     assert last["config"]["n_step"] == 3
     assert last["learners"]["default_policy"]["total_loss"] > 0
+    longer = ("--set", f"stop.training_iteration={last['training_iteration'] + 1}", "--resume")
+    assert "saves no replay" in train(path, "--storage-path", tmp_path, *longer).finish()
+    (trial,) = trials_in(tmp_path)
+    *_, before, resumed = results_of(trial)
+    assert before["timestamp"] == last["timestamp"]
+    assert resumed["training_iteration"] == last["training_iteration"] + 1
+    assert resumed[STEPS] > last[STEPS]
+    assert len(list(trial.glob("checkpoint_*"))) == 2  # the end of each launch
 
 
 @pytest.mark.slow

@@ -285,7 +285,7 @@ def test_what_cannot_run_here_is_refused_before_ray_starts(
     write, tmp_path, monkeypatch, flags, message
 ):
     monkeypatch.delenv("WANDB_MODE")
-    monkeypatch.setattr("su_rllib.experiment.launch.launch", None)
+    monkeypatch.setattr("su_rllib.experiment.launch.Launch", None)
     stderr = refusal(write(CLEAN), "--storage-path", tmp_path / "results", *flags.split())
     assert message in stderr
     assert "secret" not in stderr

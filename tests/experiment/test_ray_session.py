@@ -1,6 +1,8 @@
 import gc
 import os
+import signal
 import socket
+import subprocess
 import threading
 from pathlib import Path
 
@@ -9,6 +11,7 @@ import pytest
 import ray
 
 from su_rllib.experiment.session import start_up
+from su_rllib.experiment.session.interruption import STOP_SIGNALS, Interruption
 from su_rllib.experiment.session.ray_session import (
     RayOptions,
     prepare_environment,
@@ -49,6 +52,33 @@ def test_daemons_get_a_home_that_stops_the_probe_and_trials_get_the_real_one():
         assert "Waiting up to" in said[0]
         wait_for_nodes([{"CPU": 1}], 60, said.append)
     assert set(psutil.Process().children(recursive=True)) <= before
+
+
+@pytest.mark.slow
+def test_ray_outlives_stop_signals_and_a_workers_own_children_obey_them():
+    def stop_a_simulator():
+        os.kill(os.getpid(), signal.SIGTERM)
+        with subprocess.Popen(["sleep", "60"]) as simulator:
+            simulator.terminate()
+        return simulator.returncode
+
+    before = set(psutil.Process().children(recursive=True))
+    with ray_session(RayOptions(num_cpus=1)) as session:
+        for process in set(psutil.Process().children(recursive=True)) - before:
+            for number in STOP_SIGNALS:
+                process.send_signal(number)
+        assert ray.get(ray.remote(max_retries=0)(stop_a_simulator).remote()) == -signal.SIGTERM
+        assert session.fault() is None
+
+
+def test_an_ending_that_arrives_twice_counts_once(monkeypatch):
+    with (interruption := Interruption()).catching():
+        for number in (signal.SIGTERM, signal.SIGTERM, signal.SIGHUP, signal.SIGHUP):
+            signal.raise_signal(number)
+        assert interruption.signal_number == signal.SIGTERM
+        monkeypatch.setattr(interruption, "_asked_at", -100)
+        with pytest.raises(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGTERM)
 
 
 def test_garbage_collection_is_only_postponed(monkeypatch):

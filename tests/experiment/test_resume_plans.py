@@ -1,15 +1,21 @@
 """What --resume decides, before anything starts."""
 
+import json
+import math
+import os
 import shutil
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
 
+from su_rllib.agent.blueprint import same_environment
 from su_rllib.experiment.launch import prepare
 from su_rllib.experiment.session.ray_session import RayOptions
 from su_rllib.experiment.spec.check_experiment import plan
 from su_rllib.experiment.spec.files import read_experiments
 from su_rllib.experiment.spec.findings import Findings, Refusal
+from su_rllib.experiment.spec.schema import CheckpointSettings
 from su_rllib.experiment.tune.early_stopping import make_scheduler
 from tests.support import ROOT, experiment_file
 
@@ -20,7 +26,9 @@ RAISED = {"stop.timesteps_total": 9000}
 def prepared(path, resume=True, **overrides):
     findings = Findings("file")
     experiments = plan(read_experiments(path, findings), list(overrides.items()), findings)
-    return prepare(experiments, findings, RayOptions(), resume)[0], "\n".join(findings.notices)
+    with ExitStack() as locks:
+        (found,) = prepare(experiments, findings, RayOptions(), resume, locks)
+    return found, "\n".join(findings.notices)
 
 
 @pytest.fixture
@@ -73,6 +81,99 @@ def test_a_checkpoint_from_before_a_key_existed_has_its_default(saved):
 def test_restoring_on_other_observations_is_refused_before_ray_starts(saved):
     with pytest.raises(Refusal, match=r"env was .*\(4,\).* cannot become .*\(6,\)"):
         saved(resume=False, restore=str(saved.trial / "checkpoint_000000"), env="Acrobot-v1")
+
+
+@pytest.mark.filterwarnings("ignore:.*CartPole-v0 is out of date")
+def test_restoring_another_game_is_refused_and_its_weights_are_not(tmp_path):
+    (checkpoint,) = FIXTURE.glob("SU_*/checkpoint_000000")
+    other = {"env": "CartPole-v0", "storage_path": str(tmp_path)}  # with the same spaces
+    with pytest.raises(Refusal, match=r"env was CartPole-v1 .* CartPole-v0.*restore_weights"):
+        prepared(FIXTURE / "tiny.yaml", restore=str(checkpoint), **other)
+    other["restore_weights"] = str(checkpoint)
+    assert prepared(FIXTURE / "tiny.yaml", **other)[1] == ""
+    for change, message in [
+        ({"env": "Acrobot-v1"}, r"observation was .*\(4,\)"),
+        ({"config.feature_dim": 9}, "feature_dim was"),
+        ({"restore": str(checkpoint)}, "cannot go with `restore`"),
+    ]:
+        with pytest.raises(Refusal, match=message):
+            prepared(FIXTURE / "tiny.yaml", **other | change)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "same"),
+    [
+        ("pong", "ALE/Pong-v5", True),
+        ("pong", "SpaceInvadersNoFrameskip-v4", False),
+        ("CartPole-v1", "gymnasium:CartPole-v1", True),
+        ("__main__.Maze", "mazes.Maze", True),
+        ("mazes.Maze", "mazes.Cave", False),
+        ("CartPole-v1", "registered-by-hand", None),
+    ],
+)
+def test_names_of_one_environment(one, other, same):
+    assert same_environment(one, other) is same_environment(other, one) is same
+
+
+def test_restoring_under_another_env_config_says_what_comes_along(saved):
+    keys = {"config.env_config.max_episode_steps": 5}
+    _, notices = saved(resume=False, restore=str(saved.trial / "checkpoint_000000"), **keys)
+    assert "its replay, counters and score are of CartPole-v1" in notices
+
+
+def test_the_prior_and_the_noise_may_change(saved):
+    _, notices = saved(**RAISED, **{"config.prior_variance": 2, "config.noise_variance": 0.5})
+    assert "noise_variance: was 0.001, and goes on as 0.5" in notices
+
+
+def test_a_checkpoint_that_a_kill_kept_out_of_the_record_counts(saved):
+    record = json.loads((saved.trial / "run.json").read_text())
+    (saved.trial / "run.json").write_text(
+        json.dumps(record | {"status": "running", "checkpoints": {}, "result": {}})
+    )
+    run, _ = saved()
+    assert (run.done, run.record.status) == (True, "finished")
+    assert run.record.result["timesteps_total"] == record["result"]["timesteps_total"]
+
+
+def test_a_widened_grid_continues_each_run_that_it_has(tmp_path):
+    narrow = {"seed": {"grid_search": [1, 2]}, "lr": 0.5}
+    found, _ = prepared(experiment_file(tmp_path, config=narrow))
+    for run in found.runs:
+        found.store.save(run.record)
+    wide = {"seed": {"grid_search": [2, 3, 1]}, "lr": {"grid_search": [0.25, 0.5]}}
+    runs = prepared(experiment_file(tmp_path, config=wide))[0].runs
+    folders = {(r.plan.config["seed"], r.plan.config["lr"]): r.record.folder for r in runs}
+    assert [folders[1, 0.5], folders[2, 0.5]] == [run.record.folder for run in found.runs]
+    assert len(set(folders.values())) == 6
+
+
+@pytest.mark.parametrize(
+    ("keys", "interval_s", "keeps_history"),
+    [
+        ({}, 600, False),
+        ({"checkpoint_frequency": 0}, math.inf, True),
+        ({"checkpoint_frequency": 5, "checkpoint_interval_s": 30}, 30, True),
+        ({"num_to_keep": 3}, 600, True),
+    ],
+)
+def test_saving_goes_by_the_clock_unless_the_file_says_otherwise(keys, interval_s, keeps_history):
+    saves = CheckpointSettings(**keys)
+    assert (saves.interval_s, saves.keeps_history) == (interval_s, keeps_history)
+
+
+def test_an_unwritable_volume_is_refused_with_its_cure(tmp_path, monkeypatch):
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    path, findings, user = experiment_file(tmp_path), Findings("file"), os.geteuid()
+    prepared(path)  # so that nothing is left to import
+    experiments = plan(read_experiments(path, findings), [], findings)
+    (tmp_path / "results").chmod(0o555)
+    os.seteuid(user or 65534)  # root may write anywhere
+    try:
+        with pytest.raises(Refusal, match=r"chown -R \d+:\d+.*fsGroup"):
+            prepare(experiments, findings, RayOptions(), True, ExitStack())
+    finally:
+        os.seteuid(user)
 
 
 def test_a_damaged_checkpoint_is_named_and_passed_over(saved):

@@ -334,6 +334,29 @@ def test_the_search_from_python_in_the_docs(tmp_path, monkeypatch):
     assert load_agent(trials[0].folder).steps == trials[0].frames[-1]
 
 
+@pytest.mark.slow
+def test_population_based_training_changes_the_noise_of_a_clone(tmp_path):
+    from ray.tune.schedulers import PopulationBasedTraining
+
+    mutations = {"noise_variance": lambda: 0.5}
+    scheduler = PopulationBasedTraining(
+        "training_iteration",
+        perturbation_interval=1,
+        hyperparam_mutations=mutations,
+        resample_probability=1,
+        synch=True,
+    )
+    keys = SMALL | {"noise_variance": 0.001, "seed": tune.grid_search([1, 2]), "env": "CartPole-v1"}
+    results = tune.Tuner(
+        SU,
+        param_space=keys,
+        tune_config=tune.TuneConfig(mode="max", metric="episode_reward_mean", scheduler=scheduler),
+        run_config=tune.RunConfig(storage_path=tmp_path, stop={"training_iteration": 2}, verbose=0),
+    ).fit()
+    assert [result.error for result in results] == [None, None]
+    assert sorted(each.metrics["config"]["noise_variance"] for each in results) == [0.001, 0.5]
+
+
 MOTION = {"env": "tests.toy_envs.Motion", "hiddens": [32], "feature_dim": 16, "lr": 5e-4}
 MOTION |= {"target_network_update_freq": 100, "min_sample_timesteps_per_iteration": 3000}
 MOTION |= {"evaluation_duration": 100}

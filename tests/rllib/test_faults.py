@@ -11,6 +11,7 @@ import torch
 from ray._private.internal_api import get_memory_info_reply, get_state_from_address
 
 from su_rllib.core.transitions import NonFiniteError
+from su_rllib.rllib.rounds import RunnersLostError
 from tests.rllib.building import built
 
 pytestmark = pytest.mark.usefixtures("local_ray")
@@ -53,6 +54,25 @@ def test_a_lost_runner_is_replaced_while_the_learner_goes_on(blow):
     steps = trainer.fetch(torch.arange(len(trainer.replay)))
     predicted = steps.observations[:, 0] + 0.02 * steps.observations[:, 1]
     torch.testing.assert_close(steps.next_observations[:, 0], predicted)
+
+
+@pytest.mark.slow
+def test_training_goes_on_after_every_runner_is_lost_unless_they_stay_lost():
+    with built(num_env_runners=2) as algorithm:
+        before = algorithm.train()["timesteps_total"]
+        for pid in [pid_of(slot) for slot in algorithm.rounds.slots]:
+            os.kill(pid, signal.SIGKILL)
+        while (result := algorithm.train())["fault_tolerance"] != {
+            "num_healthy_workers": 2,
+            "num_remote_worker_restarts": 2,
+        }:
+            assert result["timesteps_total"] < 10**6
+        assert result["timesteps_total"] > before
+        assert result["num_updates_lifetime"] == (result["timesteps_total"] - 100) // 4
+        for slot in algorithm.rounds.slots:
+            ray.kill(slot.handle)
+        with pytest.raises(RunnersLostError, match="could not be restarted"):
+            [algorithm.train() for _ in range(10)]
 
 
 def test_an_environment_that_raises_now_and_then_is_rebuilt_and_counted():

@@ -13,6 +13,7 @@ import ray
 from ray import tune
 from ray._private.node import Node
 from ray._private.ray_logging import global_worker_stdstream_dispatcher as dispatcher
+from ray._private.worker import Worker
 from ray.rllib.algorithms import Algorithm, AlgorithmConfig
 from ray.rllib.core.learner import Learner
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
@@ -20,6 +21,7 @@ from ray.rllib.core.rl_module import RLModule
 from ray.rllib.policy import Policy
 from ray.train._internal.storage import StorageContext
 from ray.tune.experiment import Trial
+from ray.tune.logger import TBXLoggerCallback
 
 from su_rllib import SU
 from su_rllib.rllib import ray_internals
@@ -38,7 +40,10 @@ pytestmark = pytest.mark.usefixtures("local_ray")
         (AlgorithmConfig, "self._model_config self._train_batch_size_per_learner"),
         (Policy, "_create_exploration("),
         (TorchLearner, "self._device"),
-        (Node, "self.start_monitor( self.start_api_server("),
+        (Node, "self.start_monitor( self.start_api_server( self.kill_all_processes("),
+        (Node, "ray._private.utils.set_sigterm_handler("),
+        (Worker, "ray._private.utils.set_sigterm_handler("),
+        (TBXLoggerCallback, "self._summary_writer_cls( trial.local_path"),
     ],
 )
 def test_members_that_we_inherit_override_or_patch_are_still_there(owner, members):
@@ -53,6 +58,13 @@ def test_the_registry_gives_back_what_was_registered():
     tune.register_trainable("OnlyHere", SU)
     assert ray_internals.registered_env("only-here")({"answer": 3}) == 3
     assert ray_internals.is_registered_trainable("OnlyHere")
+
+
+def test_a_flag_reaches_every_process_of_the_job():
+    ask = ray.remote(ray_internals.job_flag_is_set).remote
+    assert not ray.get(ask("raised"))
+    ray_internals.set_job_flag("raised")
+    assert ray.get(ask("raised"))
 
 
 def test_keys_with_other_attributes():
@@ -89,7 +101,7 @@ def test_a_trials_checkpoints(tmp_path):
     paths = [Path(ray_internals.next_checkpoint_path(storage, {})) for _ in range(2)]
     assert paths == [tmp_path / f"experiment/trial/checkpoint_00000{n}" for n in (0, 1)]
     trial, start = Trial("unknown", stub=True), tune.Checkpoint(tmp_path)
-    ray_internals.start_trial_from(trial, start)
+    ray_internals.start_trial_from(trial, ray_internals.save_result(start, {}))
     assert trial.latest_checkpoint_result.checkpoint is start
 
 

@@ -7,7 +7,9 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from su_rllib.paths import AnyPath, replace_file
 
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
@@ -18,6 +20,8 @@ REPLAY = "replay.zst"
 REPLAY_DROPPED = "replay.dropped"  # marks a checkpoint whose replay a newer one has superseded
 GENERATIONS = ("state-a", "state-b")
 
+Folder = TypeVar("Folder", bound=AnyPath)
+
 
 class CheckpointError(ValueError):
     """There is no checkpoint here, or it is damaged, too new, or of another run."""
@@ -27,7 +31,7 @@ class NewerFormatError(CheckpointError):
     """A later release wrote this."""
 
 
-def check_version(version: int, path: Path | str, newest: int = FORMAT_VERSION) -> None:
+def check_version(version: int, path: AnyPath | str, newest: int = FORMAT_VERSION) -> None:
     if version > newest:
         raise NewerFormatError(
             f"{path} has format version {version}, newer than this su_rllib reads "
@@ -59,21 +63,12 @@ def writing(folder: Path) -> Iterator[Path]:
     shutil.rmtree(stale, ignore_errors=True)
 
 
-def replace_file(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
-
-
 def verified_files(
-    folder: Path, names: tuple[str, ...] | None = None, trusted: tuple[str, ...] = ()
-) -> dict[str, Path]:
+    folder: Folder, names: tuple[str, ...] | None = None, trusted: tuple[str, ...] = ()
+) -> dict[str, Folder]:
     """The checkpoint's files, or those among `names`, each checked against the manifest."""
     manifest = _manifest(folder)
-    files = {}
+    files: dict[str, Any] = {}
     for name, digest in manifest["sha256"].items():
         path = folder / manifest["folder"] / name
         if (names and name not in names) or (name == REPLAY and (folder / REPLAY_DROPPED).exists()):
@@ -85,7 +80,7 @@ def verified_files(
     return files
 
 
-def _manifest(folder: Path) -> dict[str, Any]:
+def _manifest(folder: AnyPath) -> dict[str, Any]:
     if not folder.is_dir():
         raise CheckpointError(f"there is no checkpoint at {folder}")
     try:
@@ -102,7 +97,7 @@ def _manifest(folder: Path) -> dict[str, Any]:
     )
 
 
-def _digest(path: Path, sync: bool = False) -> str:
+def _digest(path: AnyPath, sync: bool = False) -> str:
     with path.open("rb") as file:
         if sync:
             os.fsync(file.fileno())

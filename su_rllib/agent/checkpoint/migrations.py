@@ -1,17 +1,16 @@
 """Weights of earlier formats, in today's shapes."""
 
-from pathlib import Path
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from su_rllib.agent.checkpoint.folder import CheckpointError
 from su_rllib.core.torsos import ImageTorso
+from su_rllib.paths import AnyPath
 
 
 def fitted_weights(
-    weights: dict[str, Tensor], method: nn.Module, folder: Path
+    weights: dict[str, Tensor], method: nn.Module, folder: AnyPath
 ) -> dict[str, Tensor]:
     """Upgraded, and refused if a user's class no longer builds the network that was saved."""
     weights = upgraded_weights(weights, method)

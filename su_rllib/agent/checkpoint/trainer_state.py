@@ -25,6 +25,7 @@ from su_rllib.agent.checkpoint.folder import (
 from su_rllib.agent.checkpoint.migrations import fitted_weights, upgraded_weights, widened
 from su_rllib.agent.trainer import Counters, Trainer
 from su_rllib.core.transitions import NonFiniteError
+from su_rllib.paths import AnyPath
 from su_rllib.replay.storage import load_replay, save_replay
 
 logger = logging.getLogger(__name__)
@@ -61,9 +62,10 @@ def load_trainer(
     files = verified_files(folder, trusted=(REPLAY,) if verified else ())
     state = json.loads(files[STATE].read_bytes())
     saved_agent = Blueprint.from_dict(state["blueprint"])
-    if conflicts := saved_agent.conflicts(blueprint.run, trainer.method.settings, blueprint.task):
-        changed = "; ".join(f"{key} was {old}, not {new}" for key, (old, new) in conflicts.items())
-        raise CheckpointError(f"the checkpoint {folder} is of another agent: {changed}")
+    settings = trainer.method.settings
+    refuse_conflicts(
+        saved_agent.conflicts(blueprint.run, settings, blueprint.task, blueprint.env), folder
+    )
     weights = safetensors.torch.load(files[WEIGHTS].read_bytes())
     groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
     for key, tensor in safetensors.torch.load(files[TRAINER].read_bytes()).items():
@@ -74,6 +76,7 @@ def load_trainer(
     weights = fitted_weights(weights, method, folder)
     trainer.target.load_state_dict(upgraded_weights(groups["target"] or weights, method))
     method.load_state_dict(weights)
+    method.adopt_settings(type(settings)(**saved_agent.settings))
     names = {parameter: name for name, parameter in method.named_parameters()}
     for optimizer in trainer.optimizers:
         saved = [groups[f"adam/{names[p]}"] for p in optimizer.param_groups[0]["params"]]
@@ -97,6 +100,13 @@ def load_trainer(
         counters.refill_until_step = counters.steps + refill
         logger.warning(f"{folder} holds no replay: it refills for {refill:,} steps before training")
     return state["run"]
+
+
+def refuse_conflicts(conflicts: dict[str, tuple[Any, Any]], folder: AnyPath) -> None:
+    if conflicts:
+        changed = "; ".join(f"{key} was {old}, not {new}" for key, (old, new) in conflicts.items())
+        advice = "; `restore_weights` takes only its network" if [*conflicts] == ["env"] else ""
+        raise CheckpointError(f"the checkpoint {folder} is of another agent: {changed}{advice}")
 
 
 def trainer_tensors(trainer: Trainer) -> dict[str, Tensor]:

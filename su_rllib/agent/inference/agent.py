@@ -1,7 +1,6 @@
 """A trained agent, asked in NumPy: its actions, its values and its posterior."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -12,6 +11,7 @@ from su_rllib.agent.blueprint import Blueprint
 from su_rllib.core.task import Task
 from su_rllib.methods.base import Method
 from su_rllib.methods.successor import Successor
+from su_rllib.paths import AnyPath
 
 
 def as_batch(task: Task, observations: ArrayLike) -> tuple[Tensor, bool]:
@@ -29,7 +29,7 @@ def as_batch(task: Task, observations: ArrayLike) -> tuple[Tensor, bool]:
 class Agent:
     """Each call takes one observation or a batch, and answers in kind."""
 
-    def __init__(self, method: Method, blueprint: Blueprint, steps: int, path: Path):
+    def __init__(self, method: Method, blueprint: Blueprint, steps: int, path: AnyPath):
         self.method = method.requires_grad_(False)
         self.blueprint = blueprint
         self.steps = steps

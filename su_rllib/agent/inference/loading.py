@@ -7,14 +7,21 @@ from pathlib import Path
 import safetensors.torch
 
 from su_rllib.agent.blueprint import Blueprint
-from su_rllib.agent.checkpoint.folder import STATE, WEIGHTS, CheckpointError, verified_files
+from su_rllib.agent.checkpoint.folder import (
+    MANIFEST,
+    STATE,
+    WEIGHTS,
+    CheckpointError,
+    verified_files,
+)
 from su_rllib.agent.checkpoint.migrations import fitted_weights
 from su_rllib.agent.inference.agent import Agent
+from su_rllib.paths import AnyPath, locate
 
 
-def load_agent(path: str | os.PathLike[str]) -> Agent:
-    """Load an exported agent, a checkpoint, or the newest in a folder that holds one trial."""
-    folder, *others = find_agents(Path(path).expanduser())
+def load_agent(path: str | os.PathLike[str] | AnyPath) -> Agent:
+    """Load an exported agent, a checkpoint, or the newest in a folder or URI of one trial."""
+    folder, *others = find_agents(locate(path))
     if others:
         trials = ", ".join(str(each.parent) for each in (folder, *others))
         raise CheckpointError(f"{path} holds several trials; name one of {trials}")
@@ -32,10 +39,15 @@ def load_agent(path: str | os.PathLike[str]) -> Agent:
     return Agent(method, blueprint, state["counters"]["steps"], folder)
 
 
-def find_agents(path: Path) -> list[Path]:
+def find_agents(path: AnyPath) -> list[AnyPath]:
     """The newest checkpoint of each trial under `path`, or else `path` itself."""
-    for depth in ("", "*/", "*/*/"):
-        found = sorted(each for each in path.glob(f"{depth}checkpoint_[0-9]*") if each.is_dir())
+    for depth in ("", "*/", "*/*/") if path.is_dir() else ():
+        found: list[AnyPath] = [*filter(_has_arrived, path.glob(f"{depth}checkpoint_[0-9]*"))]
         if found:
-            return list({each.parent: each for each in found}.values())
+            return list({each.parent: each for each in sorted(found)}.values())
     return [path]
+
+
+def _has_arrived(folder: AnyPath) -> bool:
+    """A folder on disk gets its name last, and an upload its manifest."""
+    return folder.is_dir() if isinstance(folder, Path) else (folder / MANIFEST).exists()

@@ -3,7 +3,6 @@
 import json
 import logging
 import warnings
-from pathlib import Path
 from typing import Self
 
 import onnxruntime
@@ -15,10 +14,10 @@ from su_rllib.agent.checkpoint.folder import (
     FORMAT_VERSION,
     CheckpointError,
     check_version,
-    replace_file,
 )
 from su_rllib.core.transitions import Transitions
 from su_rllib.methods.base import Loss, Method, MethodSettings
+from su_rllib.paths import AnyPath, replace_file
 
 INPUT = "observations"
 OUTPUTS = ("actions", "scores", "q_values", "q_std")
@@ -37,7 +36,7 @@ class _GreedyPolicy(nn.Module):
         return outputs if deviations is None else (*outputs, deviations)
 
 
-def export_onnx(method: Method, blueprint: Blueprint, steps: int, path: Path) -> None:
+def export_onnx(method: Method, blueprint: Blueprint, steps: int, path: AnyPath) -> None:
     """It takes a batch of any size, of observations as the environment gives them."""
     task, policy = method.task, _GreedyPolicy(method).eval()
     example = torch.full((2, *task.observation_shape), task.first_state).to(
@@ -64,7 +63,7 @@ def export_onnx(method: Method, blueprint: Blueprint, steps: int, path: Path) ->
 class OnnxMethod(Method):
     """It acts greedily, and can neither sample nor learn."""
 
-    def __init__(self, path: Path):
+    def __init__(self, path: AnyPath):
         try:
             session = onnxruntime.InferenceSession(
                 path.read_bytes(), providers=["CPUExecutionProvider"]

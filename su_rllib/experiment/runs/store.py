@@ -1,15 +1,20 @@
 """An experiment's folder, on any storage that Tune accepts, and the record of each run in it."""
 
 import json
-import secrets
+import threading
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pyarrow import fs
-
 from su_rllib.agent.checkpoint.folder import GENERATIONS, REPLAY, REPLAY_DROPPED, check_version
-from su_rllib.analysis.keys import RECORD, RECORD_VERSION
+from su_rllib.analysis.keys import RECORD, RECORD_VERSION, RESULTS, STEPS
+from su_rllib.analysis.results import parse_results
+from su_rllib.experiment.runs.lock import Lock
+from su_rllib.logs import read_log
+from su_rllib.paths import AnyPath, locate, replace_file
+from su_rllib.rllib.nested import leaves
+
+FOR_RESUMING = "only_for_resuming"  # marks a checkpoint that the next one replaces
 
 
 @dataclass
@@ -33,6 +38,9 @@ class Record:
     checkpoints: dict[str, dict[str, Any]] = field(default_factory=dict)  # each one's result
     format_version: int = RECORD_VERSION
 
+    def add_checkpoint(self, name: str, result: dict[str, Any], for_resuming: bool) -> None:
+        self.checkpoints[name] = result | ({FOR_RESUMING: True} if for_resuming else {})
+
 
 def plain(value: Any) -> Any:
     """The value as it reads back from JSON. Classes and functions become their names."""
@@ -45,72 +53,59 @@ def plain(value: Any) -> Any:
     return json.loads(json.dumps(value, default=name))
 
 
+def numbers_of(result: dict[str, Any]) -> dict[str, Any]:
+    flat = plain(dict(leaves({k: v for k, v in result.items() if k != "config"}, "/")))
+    return {key: value for key, value in flat.items() if isinstance(value, int | float)}
+
+
 class Store:
     def __init__(self, storage_path: str, name: str):
-        self.name = name
-        self.is_local = "://" not in storage_path
-        if self.is_local:
-            self.root = storage_path = str(Path(storage_path).expanduser().absolute())
-            self.filesystem = fs.LocalFileSystem()
-        else:
-            self.filesystem, self.root = fs.FileSystem.from_uri(storage_path)
-        self.storage_path = storage_path
+        root = locate(storage_path)
+        self.root = root.absolute() if isinstance(root, Path) else root
+        self.is_local = isinstance(root, Path)
+        self.folder = self.root / name
+        self.lock = Lock(self.folder)
+        self._writing = threading.Lock()  # the watchdog saves records too
 
-    def path(self, *parts: str) -> str:
-        return "/".join([self.root.rstrip("/"), self.name, *parts])
-
-    def shown(self, *parts: str) -> str:
-        return "/".join([self.storage_path.partition("?")[0].rstrip("/"), self.name, *parts])
-
-    def check_writable(self, keep: bool) -> None:
-        """Raises OSError if it is not. Without `keep`, a folder made for the trial goes again."""
-        probe, existed = f".writable-{secrets.token_hex(4)}", self.exists()
-        self.write(b"", probe)
-        self.filesystem.delete_file(self.path(probe))
-        if not (keep or existed):
-            self.filesystem.delete_dir(self.path())
-
-    def exists(self, *parts: str) -> bool:
-        return self.filesystem.get_file_info(self.path(*parts)).type != fs.FileType.NotFound
-
-    def folders(self, *parts: str) -> list[str]:
-        selector = fs.FileSelector(self.path(*parts), allow_not_found=True)
-        entries = self.filesystem.get_file_info(selector)
-        return sorted(entry.base_name for entry in entries if entry.type == fs.FileType.Directory)
-
-    def read(self, *parts: str) -> bytes:
-        with self.filesystem.open_input_stream(self.path(*parts), compression=None) as stream:
-            return stream.read()
+    def path(self, *parts: str) -> AnyPath:
+        return self.folder / "/".join(parts)
 
     def write(self, content: bytes, *parts: str) -> None:
         """Replace the file whole."""
-        self.filesystem.create_dir(self.path(*parts[:-1]))
-        partial = self.path(*parts[:-1], f".{parts[-1]}.partial")
-        with self.filesystem.open_output_stream(partial, compression=None) as stream:
-            stream.write(content)
-        self.filesystem.move(partial, self.path(*parts))
+        with self._writing:
+            replace_file(self.path(*parts), content)
 
     def records(self) -> list[Record]:
         """Oldest first."""
         records = []
-        for folder in filter(lambda name: self.exists(name, RECORD), self.folders()):
+        for file in self.folder.glob(f"*/{RECORD}"):
             try:
-                values = json.loads(self.read(folder, RECORD))
-                check_version(values["format_version"], self.shown(folder), RECORD_VERSION)
-                records.append(Record(**values | {"folder": folder}))
+                values = json.loads(file.read_bytes())
+                check_version(values["format_version"], file.parent, RECORD_VERSION)
+                records.append(Record(**values | {"folder": file.parent.name}))
             except (json.JSONDecodeError, KeyError, TypeError) as error:
-                raise ValueError(f"{self.shown(folder, RECORD)} is damaged") from error
-        return sorted(records, key=lambda record: record.created)
+                raise ValueError(f"{file} is damaged") from error
+        return sorted(records, key=lambda record: (record.created, record.folder))
 
     def save(self, record: Record) -> None:
         self.write(json.dumps(plain(asdict(record)), indent=1).encode(), record.folder, RECORD)
 
+    def results(self, folder: str) -> list[dict[str, Any]]:
+        """The numbers of each result on the run's curve."""
+        return [numbers_of(each) for each in parse_results(read_log(self.path(folder, RESULTS)))]
+
+    def furthest_step(self, folder: str) -> float:
+        """Of any launch, even one whose last steps were lost to a kill."""
+        lines = read_log(self.path(folder, RESULTS)).splitlines()
+        return max((each[STEPS] for line in lines for each in parse_results(line)), default=0)
+
     def checkpoints(self, folder: str) -> list[str]:
         """Oldest first."""
-        return [name for name in self.folders(folder) if name.removeprefix("checkpoint_").isdigit()]
+        names = (each.name for each in self.path(folder).glob("checkpoint_*"))
+        return sorted(name for name in names if name.removeprefix("checkpoint_").isdigit())
 
     def drop_replay(self, folder: str, checkpoint: str) -> None:
         for generation in GENERATIONS:
-            if self.exists(folder, checkpoint, generation, REPLAY):
+            if (replay := self.path(folder, checkpoint, generation, REPLAY)).exists():
                 self.write(b"", folder, checkpoint, REPLAY_DROPPED)  # first, or it looks damaged
-                self.filesystem.delete_file(self.path(folder, checkpoint, generation, REPLAY))
+                replay.unlink()

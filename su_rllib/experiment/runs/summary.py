@@ -29,13 +29,12 @@ def summarise(
 ) -> None:
     for run in runs:
         record = run.record
-        status = "finished" if run.done and record.status != "stopped early" else record.status
-        if not record.starts and status == "running":
+        if not record.starts and record.status == "running":
             continue
         steps, score = record.result.get(STEPS, 0), score_text(record.result)
-        say(f"{record.folder}: {status} at step {steps:,.0f}, score {score}")
+        say(f"{record.folder}: {record.status} at step {steps:,.0f}, score {score}")
         if saved := store.checkpoints(record.folder):
-            say(f"  checkpoint: {store.shown(record.folder, saved[-1])}")
+            say(f"  checkpoint: {store.path(record.folder, saved[-1])}")
     if all(run.done or run.record.status not in ("running", "interrupted") for run in runs):
         _rank(experiment, runs, store, say)
 
@@ -43,9 +42,9 @@ def summarise(
 def how_to_watch(run: Run, store: Store) -> str | None:
     """The command that films the run's agent, if it is sure to be able to."""
     saved = store.checkpoints(run.record.folder)
-    if not (saved and store.is_local and run.plan.algorithm.uses_our_trainer and run.plan.game):
+    if not (saved and run.plan.algorithm.uses_our_trainer and run.plan.game):
         return None
-    checkpoint = store.shown(run.record.folder, saved[-1])
+    checkpoint = str(store.path(run.record.folder, saved[-1]))
     flags = ["--episodes", "1", "--video", f"{run.plan.game}.mp4"]
     named = (run.plan.algorithm.name, run.plan.config.get("torso") or "")
     modules = [sys.modules.get(name.partition(".")[0]) for name in named if "." in name]
@@ -83,4 +82,4 @@ def _rank(
     text, yaml = io.StringIO(), YAML()
     yaml.dump(plain({f"{experiment.name}-best": best}), text)
     store.write(text.getvalue().encode(), "best.yaml")
-    say(f"The winner, ready for `rllib train file`: {store.shown('best.yaml')}")
+    say(f"The winner, ready for `rllib train file`: {store.path('best.yaml')}")

@@ -2,16 +2,20 @@
 
 import os
 import secrets
+import signal
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from su_rllib.rllib.ray_internals import only_needed_processes
+from su_rllib.experiment.session.interruption import STOP_SIGNALS
+from su_rllib.rllib.ray_internals import killing_without_waiting, only_needed_processes
+
+VITAL_DAEMONS = ("raylet", "gcs_server")
 
 
 def prepare_local_environment() -> None:
@@ -25,8 +29,10 @@ def prepare_local_environment() -> None:
 
 
 @contextmanager
-def local_ray(runtime_env: dict[str, Any], dashboard: bool, **arguments: Any) -> Iterator[None]:
-    """The arguments go to `ray.init`."""
+def local_ray(
+    runtime_env: dict[str, Any], dashboard: bool, **arguments: Any
+) -> Iterator[dict[str, psutil.Process]]:
+    """Yields the daemons that it cannot do without, by name. The arguments go to `ray.init`."""
     import ray
 
     own = {"HOME": str(Path.home()), "PYTHONPATH": os.pathsep.join(sys.path)}
@@ -34,16 +40,36 @@ def local_ray(runtime_env: dict[str, Any], dashboard: bool, **arguments: Any) ->
     earlier = set(psutil.Process().children(recursive=True))
     with tempfile.TemporaryDirectory(prefix="su_rllib-") as scratch:
         try:
-            with _home_that_stops_the_probe(Path(scratch)), only_needed_processes(dashboard):
+            with (
+                _home_that_stops_the_probe(Path(scratch)),
+                only_needed_processes(dashboard),
+                _children_deaf_to_stop_signals(),
+            ):
                 ray.init("local", runtime_env=runtime_env, include_dashboard=dashboard, **arguments)
-            yield
+            started = set(psutil.Process().children()) - earlier
+            yield {each.name(): each for each in started if each.name() in VITAL_DAEMONS}
         finally:
             started = set(psutil.Process().children(recursive=True)) - earlier
-            ray.shutdown()
-            for process in started:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
-            psutil.wait_procs(started, timeout=2)
+            with killing_without_waiting():
+                ray.shutdown()
+            kill(started)
+
+
+def kill(processes: Collection[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    psutil.wait_procs(processes, timeout=2)
+
+
+@contextmanager
+def _children_deaf_to_stop_signals() -> Iterator[None]:
+    """Slurm, and a terminal that hangs up, signal every process, but Ray must outlive the save."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 @contextmanager

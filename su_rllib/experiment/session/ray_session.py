@@ -2,17 +2,21 @@
 
 import logging
 import os
+import signal
 import socket
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+import psutil
+
 from su_rllib.experiment.session.local_ray import local_ray, prepare_local_environment
-from su_rllib.experiment.session.start_up import postpone_garbage_collection, start_quiet_worker
+from su_rllib.experiment.session.start_up import start_quiet_worker, start_worker
 from su_rllib.experiment.spec.findings import Refusal
+from su_rllib.rllib.ray_internals import keep_ray_from_handling_sigterm
 
 if TYPE_CHECKING:
     from su_rllib.rllib.machine import Machine
@@ -30,6 +34,7 @@ class RayOptions:
     dashboard: bool = False
     wait_s: float = 900
     verbosity: int = 0
+    stop_timeout_s: float = 20
 
     @property
     def cluster(self) -> str | None:
@@ -54,31 +59,65 @@ def prepare_environment(options: RayOptions) -> None:
         prepare_local_environment()
 
 
+@dataclass(frozen=True)
+class Session:
+    machine: "Machine"
+    daemons: dict[str, psutil.Process]  # of a local Ray
+    head: str  # its host and port
+
+    def fault(self, stopping: bool = False) -> str | None:
+        """Why this Ray can do no more. A cluster's head may come back, unless all is stopping."""
+        for name, daemon in self.daemons.items():
+            if not daemon.is_running() or daemon.status() == psutil.STATUS_ZOMBIE:
+                return f"Ray's {name} has died"
+        if stopping and not self.daemons:
+            try:
+                _connect(self.head)
+            except OSError:
+                return "the cluster's head has gone"
+        return None
+
+
 @contextmanager
-def ray_session(options: RayOptions) -> Iterator["Machine"]:
-    """Start or join Ray, and yield what it has."""
+def ray_session(options: RayOptions) -> Iterator[Session]:
+    """Start or join Ray. The caller's signal handlers stay in place."""
+    import ray
+
     from su_rllib.rllib.machine import Machine
 
     level = (logging.ERROR, logging.INFO, logging.DEBUG)[min(options.verbosity, 2)]
-    hook = postpone_garbage_collection if options.verbosity else start_quiet_worker
+    hook = start_worker if options.verbosity else start_quiet_worker
     runtime_env = {
         "env_vars": {"RAY_CHDIR_TO_TRIAL_DIR": "0"},  # so that relative paths in env_config hold
         "worker_process_setup_hook": f"{hook.__module__}.{hook.__name__}",
     }
-    if options.cluster:
-        with _joined(options.cluster, logging_level=level, runtime_env=runtime_env):
-            yield Machine.cluster()
-        return
-    machine = options.local_machine()
-    with local_ray(
-        runtime_env,
-        options.dashboard,
-        num_cpus=int(machine.cpus),
-        num_gpus=int(machine.gpus),
-        object_store_memory=options.object_store_memory,
-        logging_level=level,
-    ):
-        yield machine
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    keep_ray_from_handling_sigterm()
+    with ExitStack() as stack:
+        if options.cluster:
+            stack.enter_context(
+                _joined(options.cluster, logging_level=level, runtime_env=runtime_env)
+            )
+            machine, daemons = Machine.cluster(), {}
+        else:
+            machine = options.local_machine()
+            daemons = stack.enter_context(
+                local_ray(
+                    runtime_env,
+                    options.dashboard,
+                    num_cpus=int(machine.cpus),
+                    num_gpus=int(machine.gpus),
+                    object_store_memory=options.object_store_memory,
+                    logging_level=level,
+                )
+            )
+        signal.signal(signal.SIGTERM, on_sigterm)  # Ray's C++ side has set one too
+        yield Session(machine, daemons, ray.get_runtime_context().gcs_address)
+
+
+def _connect(address: str) -> None:
+    if (where := urlsplit(f"//{address}")).port:
+        socket.create_connection((where.hostname, where.port), CONNECT_TIMEOUT_S).close()
 
 
 @contextmanager
@@ -86,8 +125,7 @@ def _joined(address: str, **arguments: Any) -> Iterator[None]:
     import ray
 
     try:
-        if (where := urlsplit(f"//{address}")).port:  # Ray would retry for many minutes
-            socket.create_connection((where.hostname, where.port), CONNECT_TIMEOUT_S).close()
+        _connect(address)  # Ray would retry for many minutes
         ray.init(address=address, **arguments)
     except (OSError, RuntimeError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise Refusal(f"--ray-address: cannot join the cluster at {address}: {error}") from error

@@ -7,8 +7,11 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from su_rllib.experiment.spec.findings import Refusal
+
+STOP_WAIT_S = "120"  # for the save, where `ray job stop` would kill after 3 s
 
 
 def submit(address: str, flags: list[str], file: Path | None, say: Callable[[str], None]) -> int:
@@ -23,7 +26,8 @@ def submit(address: str, flags: list[str], file: Path | None, say: Callable[[str
             for path in (file, *file.parent.glob("*.py")) if file else ():
                 shutil.copy(path, upload)
             client = JobSubmissionClient(address)
-            runtime_env = {"working_dir": upload} if file else {}
+            runtime_env: dict[str, Any] = {"env_vars": {"RAY_JOB_STOP_WAIT_TIME_S": STOP_WAIT_S}}
+            runtime_env |= {"working_dir": upload} if file else {}
             job = client.submit_job(entrypoint=shlex.join(command), runtime_env=runtime_env)
     except (OSError, RuntimeError, AuthenticationError) as error:
         raise Refusal(f"cannot submit to {address}: {error}") from error

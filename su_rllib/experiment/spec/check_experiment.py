@@ -68,6 +68,13 @@ def _settings(
             key: values[key] for key in ("config", "stop") if isinstance(values.get(key), dict)
         }
         settings = ExperimentSettings.model_construct(**kept)
+    if settings.restore and settings.restore_weights:
+        findings.at("restore_weights").refuse("cannot go with `restore`, which has weights too")
+    saves = settings.checkpoint_config
+    if saves.checkpoint_score_attribute and not saves.num_to_keep:
+        findings.at("checkpoint_config", "checkpoint_score_attribute").notice(
+            "has no effect without num_to_keep"
+        )
     if settings.num_samples > 1 and isinstance(lookup(values, "config.seed"), int):
         findings.at("num_samples").notice("repeats share config.seed; a grid of seeds would differ")
     return settings

@@ -1,5 +1,6 @@
 """The keys of an experiment, other than those inside its `config`."""
 
+import math
 from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
@@ -9,16 +10,28 @@ from su_rllib.core.settings import Settings
 
 
 class CheckpointSettings(Settings):
-    checkpoint_frequency: NonNegativeInt = 0
-    """Iterations between checkpoints. 0: none along the way."""
+    checkpoint_frequency: NonNegativeInt | None = None
+    """Iterations between checkpoints. 0: none along the way. Null: save by the clock."""
+    checkpoint_interval_s: PositiveFloat | None = None
+    """Seconds between checkpoints. Null: 600, unless there is a `checkpoint_frequency`."""
     checkpoint_at_end: bool = True
     """Save when the trial stops. An interrupted trial always saves."""
     num_to_keep: PositiveInt | None = None
-    """The most checkpoints that a trial keeps. Null: all."""
+    """The most checkpoints that a trial keeps. Null: all, or by the clock only the newest."""
     checkpoint_score_attribute: str | None = None
     """Keep the best by this result key, and the newest. Null: keep the newest ones."""
     checkpoint_score_order: Literal["max", "min"] = "max"
     """Which end of that key is best."""
+
+    @property
+    def interval_s(self) -> float:
+        by_default = 600 if self.checkpoint_frequency is None else math.inf
+        return self.checkpoint_interval_s or by_default
+
+    @property
+    def keeps_history(self) -> bool:
+        """If not, a checkpoint from along the way serves only until the next."""
+        return self.checkpoint_frequency is not None or self.num_to_keep is not None
 
 
 class SchedulerSettings(Settings):
@@ -75,5 +88,7 @@ class ExperimentSettings(Settings):
     storage_path: str = Field("~/ray_results", min_length=1)
     """The results folder, or a URI that Tune accepts."""
     restore: str | None = None
-    """A checkpoint that every trial starts from."""
+    """A checkpoint of the same environment that every trial goes on from, with all its state."""
+    restore_weights: str | None = None
+    """A checkpoint whose network every trial starts with. All else starts afresh."""
     wandb: WandbSettings | None = None

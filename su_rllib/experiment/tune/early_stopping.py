@@ -6,7 +6,6 @@ from typing import Any
 
 from ray.tune.schedulers import ASHAScheduler, FIFOScheduler
 
-from su_rllib.analysis.results import parse_results
 from su_rllib.experiment.runs.arrangement import Run
 from su_rllib.experiment.runs.store import Store
 from su_rllib.experiment.spec.old_keys import result_key
@@ -44,7 +43,6 @@ def make_scheduler(settings: SchedulerSettings | None, runs: list[Run], store: S
         return FIFOScheduler()
     scheduler = AshaByEnvironment(settings, runs)
     for record in (run.record for run in runs):
-        if store.exists(record.folder, "result.json"):
-            for result in parse_results(store.read(record.folder, "result.json")):
-                scheduler.on_trial_result(None, SimpleNamespace(trial_id=record.id), result)
+        for result in store.results(record.folder):
+            scheduler.on_trial_result(None, SimpleNamespace(trial_id=record.id), result)
     return scheduler

@@ -17,6 +17,7 @@ from su_rllib.experiment.runs.summary import score_text
 from su_rllib.experiment.session.sizing import replay_capacity, replay_size
 from su_rllib.experiment.spec.plans import TrialPlan
 from su_rllib.experiment.spec.stop_rules import limit_of
+from su_rllib.paths import locate
 
 LINE_INTERVAL_S = 5
 LABEL = progress.TextColumn("{task.description}", markup=False)
@@ -55,6 +56,8 @@ class Progress(tune.Callback):
         details = [f"{path.removeprefix('config.')}={v}" for path, v in run.record.varied.items()]
         if start := trial.latest_checkpoint_result:
             details.append(f"resuming from {start.checkpoint.path}")
+        elif weights := trial.config.get("_initial_weights"):
+            details.append(f"with the weights of {locate(weights)}")
         self.say(f"{trial}: started" + (f", {', '.join(details)}" if details else ""))
         self._last.pop(trial.trial_id, None)
 

@@ -9,21 +9,14 @@ from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.result import SHOULD_CHECKPOINT
 
-from su_rllib.analysis.keys import STEPS
 from su_rllib.experiment.runs.arrangement import Run
-from su_rllib.experiment.runs.store import Store, plain
+from su_rllib.experiment.runs.store import Store, numbers_of
 from su_rllib.experiment.session.interruption import Interruption
 from su_rllib.experiment.spec.stop_rules import reached
-from su_rllib.experiment.tune.trials import Queue
-from su_rllib.rllib.nested import leaves
+from su_rllib.experiment.tune.trials import Queue, first_step
+from su_rllib.rllib.stop_request import request_stop
 
-LOGS = ("result.json", "progress.csv")
 START_UP_S = 300  # allowed for a trial to build itself, beyond the wait for nodes
-
-
-def numbers_of(result: dict[str, Any]) -> dict[str, Any]:
-    flat = plain(dict(leaves({k: v for k, v in result.items() if k != "config"}, "/")))
-    return {key: value for key, value in flat.items() if isinstance(value, int | float)}
 
 
 class Supervisor(tune.Callback):
@@ -42,14 +35,18 @@ class Supervisor(tune.Callback):
         self.must_end = self.starved = self._announced = False
         self._last_running = time.monotonic()
         self._cut_short: set[str] = set()
-        for run in runs:
-            self._drop_torn_lines(run.record.folder)
+
+    def setup(self, **_: Any) -> None:
+        self.interruption.take_signals()  # Tune has just taken SIGUSR1, to stop without saving
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         if self.interruption.signal_number and not self._announced:
             self._announced = True
-            self.say("Stopping: trials save at the end of this iteration. Ctrl-C again quits now.")
+            self.say("Stopping: trials save at the end of this round. Ctrl-C again quits now.")
             self.queue.set_finished()
+            request_stop()
+        if any(trial.is_saving for trial in trials):
+            self.interruption.note_progress()
         running = any(trial.status == Trial.RUNNING for trial in trials)
         if running:
             self._last_running = time.monotonic()
@@ -57,9 +54,9 @@ class Supervisor(tune.Callback):
         self.must_end = self.starved or (self._announced and not running)
 
     def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
-        record, start = self.runs[trial.trial_id].record, trial.latest_checkpoint_result
+        record = self.runs[trial.trial_id].record
         record.status = "running"
-        record.starts.append(int(numbers_of(start.metrics).get(STEPS, 0)) if start else 0)
+        record.starts.append(first_step(trial))
         self.store.save(record)
 
     def on_trial_result(
@@ -75,13 +72,14 @@ class Supervisor(tune.Callback):
     def on_checkpoint(
         self, iteration: int, trials: list[Trial], trial: Trial, checkpoint: Any, **_: Any
     ) -> None:
-        record, name = self.runs[trial.trial_id].record, Path(checkpoint.path).name
+        run, name = self.runs[trial.trial_id], Path(checkpoint.path).name
+        record, saves = run.record, self.queue.settings.checkpoint_config
         present = self.store.checkpoints(record.folder)
         record.checkpoints = {k: v for k, v in record.checkpoints.items() if k in present}
-        record.checkpoints[name] = record.result
+        at_end = record.result["done"] and trial.trial_id not in self._cut_short
+        lasting = saves.keeps_history or at_end or reached(run.plan.stop, record.result)
+        record.add_checkpoint(name, record.result, for_resuming=not lasting)
         self.store.save(record)
-        for log in LOGS:  # Tune copies these only now and then, and a kill would leave a gap
-            self.store.write(Path(trial.local_path, log).read_bytes(), record.folder, log)
         for older in present:
             if older != name:
                 self.store.drop_replay(record.folder, older)
@@ -102,23 +100,23 @@ class Supervisor(tune.Callback):
         run.record.status = status
         self.store.save(run.record)
 
-    def _drop_torn_lines(self, folder: str) -> None:
-        """A kill can cut a log's last line, which the next line would then be joined to."""
-        for log in filter(lambda name: self.store.exists(folder, name), LOGS):
-            if not (content := self.store.read(folder, log)).endswith(b"\n"):
-                self.store.write(content[: content.rfind(b"\n") + 1], folder, log)
 
+class SaveWhenDue(tune.Callback):
+    """By the clock, or when cut short. It goes last, so that its flag stays out of the logs."""
 
-class SaveWhenCutShort(tune.Callback):
-    """It goes last, so that the flag which it sets stays out of the logs."""
+    def __init__(self, interruption: Interruption, interval_s: float):
+        self.interruption, self.interval_s = interruption, interval_s
+        self._due: dict[str, float] = {}
 
-    def __init__(self, interruption: Interruption):
-        self.interruption = interruption
+    def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
+        self._due[trial.trial_id] = time.monotonic() + self.interval_s
+
+    on_checkpoint = on_trial_start
 
     def on_trial_result(
         self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **_: Any
     ) -> None:
-        if self.interruption.signal_number:
+        if self.interruption.signal_number or time.monotonic() >= self._due[trial.trial_id]:
             result[SHOULD_CHECKPOINT] = True
 
 
@@ -131,3 +129,7 @@ class SupervisedStop(tune.Stopper):
 
     def stop_all(self) -> bool:
         return self.supervisor.must_end
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune pickles its stopper into every snapshot, from which we never resume."""
+        return {}

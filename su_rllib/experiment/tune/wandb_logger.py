@@ -4,7 +4,9 @@ Ray's own logger counts in iterations, never resumes, and ends the search if a t
 """
 
 import math
+import shlex
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -17,6 +19,10 @@ from su_rllib.analysis.keys import STEPS
 from su_rllib.experiment.runs.arrangement import Run
 from su_rllib.experiment.runs.store import Store, plain
 from su_rllib.experiment.spec.schema import WandbSettings
+from su_rllib.experiment.tune.trials import first_step
+
+START_TIMEOUT_S = 30
+FINISH_TIMEOUT_S = 15
 
 
 class WandbLogger(tune.Callback):
@@ -28,6 +34,8 @@ class WandbLogger(tune.Callback):
         self.settings, self.store, self.say = settings, store, say
         self.runs = {run.record.id: run for run in runs}
         self.open: dict[str, wandb.Run] = {}
+        self._sent: dict[str, float] = {}  # each run's last step
+        self._finishing: list[threading.Thread] = []
 
     def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
         if trial.trial_id in self.open:  # restarted after its learner died
@@ -49,16 +57,34 @@ class WandbLogger(tune.Callback):
                 reinit="create_new",
                 config=plain({"run": record.run, "env": record.env, **config}),
                 allow_val_change=True,
-                dir=self.store.path() if self.store.is_local else tempfile.gettempdir(),
-                settings=wandb.Settings(silent=True, console="off"),
+                dir=str(self.store.folder) if self.store.is_local else tempfile.gettempdir(),
+                settings=wandb.Settings(
+                    silent=True,
+                    console="off",
+                    init_timeout=START_TIMEOUT_S,
+                    finish_timeout=FINISH_TIMEOUT_S,
+                    finish_timeout_raises=True,
+                ),
             )
             logged.define_metric("*", step_metric=STEPS)
+            if logged.offline:  # the earlier launches' files have whatever the log has
+                self._sent[record.id] = self.store.furthest_step(record.folder)
+                return
+            self._sent[record.id] = logged.summary.get(STEPS, 0)
+            for result in self.store.results(record.folder):
+                if result[STEPS] <= first_step(trial):  # a kill may have kept it from the server
+                    self._send(record.id, result)
 
     def on_trial_result(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
-        if logged := self.open.get(trial.trial_id):
-            result = self.runs[trial.trial_id].record.result
+        if trial.trial_id in self.open:
             with self._guard(trial):
-                logged.log({key: value for key, value in result.items() if not math.isnan(value)})
+                self._send(trial.trial_id, self.runs[trial.trial_id].record.result)
+
+    def _send(self, run_id: str, result: dict[str, Any]) -> None:
+        """A point cannot be taken back, so steps that are played again are not sent again."""
+        if result.get(STEPS, math.inf) > self._sent[run_id]:
+            self.open[run_id].log({k: v for k, v in result.items() if not math.isnan(v)})
+            self._sent[run_id] = result.get(STEPS, 0)
 
     def on_trial_complete(
         self, iteration: int, trials: list[Trial], trial: Trial, **_: Any
@@ -71,13 +97,24 @@ class WandbLogger(tune.Callback):
     def on_experiment_end(self, trials: list[Trial], **_: Any) -> None:
         for trial in trials:
             self._finish(trial, exit_code=1)
+        for thread in self._finishing:
+            thread.join()
         with self._guard(trials[0] if trials else "wandb"):
             wandb.teardown()
 
     def _finish(self, trial: Trial, exit_code: int) -> None:
-        if logged := self.open.pop(trial.trial_id, None):
-            with self._guard(trial):
+        """In the background, so that other trials do not wait for a server that has gone."""
+
+        def finish(logged: wandb.Run) -> None:
+            try:
                 logged.finish(exit_code)
+            except Exception as error:
+                rest = shlex.join(["wandb", "sync", logged.settings.sync_dir])
+                self.say(f"{trial}: wandb did not take everything ({error}); run `{rest}`")
+
+        if logged := self.open.pop(trial.trial_id, None):
+            self._finishing.append(threading.Thread(target=finish, args=(logged,), daemon=True))
+            self._finishing[-1].start()
 
     @contextmanager
     def _guard(self, trial: Trial) -> Iterator[None]:

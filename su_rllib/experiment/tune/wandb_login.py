@@ -11,12 +11,17 @@ def check_wandb(findings: Findings) -> None:
     if importlib.util.find_spec("wandb") is None:
         findings.refuse("wandb is not installed; run `pip install wandb`")
         return
-    offline = os.environ.get("WANDB_MODE") in ("offline", "dryrun", "disabled")
-    if offline or os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
-        return
-    from requests.utils import get_netrc_auth
+    import wandb
+    from wandb.sdk.lib.wbauth import read_netrc_auth
 
-    if not get_netrc_auth(os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")):
+    folder = os.environ.get("WANDB_CONFIG_DIR") or "~/.config/wandb"
+    settings = wandb.Settings(settings_system=f"{folder}/settings", silent=True)
+    settings.update_from_system_settings()  # where `wandb login --host` and `wandb offline` write
+    settings.update_from_env_vars(dict(os.environ))
+    needs_none = settings.mode in ("offline", "dryrun", "disabled")
+    given = settings.api_key or settings.identity_token_file
+    if not (needs_none or given or read_netrc_auth(host=settings.base_url)):
         findings.refuse(
-            "has no key: set WANDB_API_KEY, run `wandb login`, or set WANDB_MODE=offline"
+            f"has no key for {settings.base_url}: "
+            "set WANDB_API_KEY, run `wandb login`, or set WANDB_MODE=offline"
         )

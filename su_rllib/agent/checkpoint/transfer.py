@@ -1,0 +1,30 @@
+"""Starting a new run from a checkpoint's network."""
+
+import json
+import logging
+
+import safetensors.torch
+
+from su_rllib.agent.blueprint import Blueprint
+from su_rllib.agent.checkpoint.folder import STATE, WEIGHTS, verified_files
+from su_rllib.agent.checkpoint.migrations import fitted_weights
+from su_rllib.agent.checkpoint.trainer_state import refuse_conflicts
+from su_rllib.agent.trainer import Trainer
+from su_rllib.paths import AnyPath
+
+logger = logging.getLogger(__name__)
+
+
+def load_weights(trainer: Trainer, blueprint: Blueprint, folder: AnyPath) -> None:
+    """The posterior stays the prior, and a layer made for another number of actions stays new."""
+    files, method = verified_files(folder, (STATE, WEIGHTS)), trainer.method
+    saved = Blueprint.from_dict(json.loads(files[STATE].read_bytes())["blueprint"])
+    refuse_conflicts(saved.network_conflicts(blueprint.run, method.settings, method.task), folder)
+    weights = safetensors.torch.load(files[WEIGHTS].read_bytes())
+    weights, own = fitted_weights(weights, saved.build_method(), folder), method.state_dict()
+    wanted = [name for name in own if not name.startswith(method.posterior_state)]
+    taken = {n: weights[n] for n in wanted if n in weights and weights[n].shape == own[n].shape}
+    if new := [name for name in wanted if name not in taken]:
+        logger.warning(f"{folder} has another number of actions, so {', '.join(new)} start anew")
+    for network in (method, trainer.target):
+        network.load_state_dict(own | taken)

@@ -1,0 +1,82 @@
+"""Which saved run each trial of a file continues, and how its settings have changed."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import Any
+
+from su_rllib.envs.atari import AtariProtocol, find_game
+from su_rllib.experiment.runs.store import Record, plain
+from su_rllib.experiment.spec.algorithms.base import AlgorithmSpec
+from su_rllib.experiment.spec.plans import TrialPlan
+from su_rllib.rllib.nested import leaves
+
+
+def match(trials: list[TrialPlan], records: list[Record]) -> list[Record | None]:
+    """For each trial, its record. `records` are oldest first, and each is used at most once."""
+    algorithms = {trial.algorithm.name: trial.algorithm for trial in trials}
+    by_place, by_settings = defaultdict(list), defaultdict(list)
+    for record in records:
+        by_place[_place(record.varied, record.sample)].append(record)
+        if algorithm := algorithms.get(record.run):
+            settings = _settings(algorithm, record.env, record.config, bool(record.protocol))
+            by_settings[_frozen(settings), record.sample].append(record)
+
+    taken: set[str] = set()
+
+    def take(trial: TrialPlan) -> Record | None:
+        free = [r for r in by_place[_place(trial.varied, trial.sample)] if r.folder not in taken]
+        if not free:  # perhaps a setting has moved into or out of a grid
+            alike = by_settings[_frozen(_settings_of(trial)), trial.sample]
+            free = [record for record in alike if record.folder not in taken]
+        if not free:
+            return None
+        newest_that_suits_best = min(reversed(free), key=lambda record: _distance(record, trial))
+        taken.add(newest_that_suits_best.folder)
+        return newest_that_suits_best
+
+    return [take(trial) if records else None for trial in trials]
+
+
+def changes(record: Record, trial: TrialPlan) -> dict[str, tuple[Any, Any]]:
+    """The saved and the wanted value, by path."""
+    if record.run != trial.algorithm.name:  # whose class may be gone
+        return {"run": (record.run, trial.algorithm.name)}
+    old = _settings(trial.algorithm, record.env, record.config, bool(record.protocol))
+    new = _settings_of(trial)
+    paths = [path for path in old | new if old.get(path) != new.get(path)]
+    return {path: (old.get(path), new.get(path)) for path in (["env"] if "env" in paths else paths)}
+
+
+def is_fixed(trial: TrialPlan, path: str) -> bool:
+    return not path.startswith("config.") or path.split(".")[1] in trial.algorithm.fixed_keys()
+
+
+def _distance(record: Record, trial: TrialPlan) -> tuple[bool, bool]:
+    changed = changes(record, trial)
+    return any(is_fixed(trial, path) for path in changed), bool(changed)
+
+
+def _place(varied: dict[str, Any], sample: int) -> Hashable:
+    if isinstance(env := varied.get("env"), str):
+        varied = varied | {"env": find_game(env) or env}
+    return _frozen(plain(varied)), sample
+
+
+def _settings_of(trial: TrialPlan) -> dict[str, Any]:
+    return _settings(trial.algorithm, trial.env_name, trial.config, bool(trial.game))
+
+
+def _settings(
+    algorithm: AlgorithmSpec, env: str, config: dict[str, Any], atari: bool
+) -> dict[str, Any]:
+    config = algorithm.spelled_out(config)
+    if atari:
+        config = config | {"env_config": dict(AtariProtocol(**config.get("env_config", {})))}
+    flat = leaves(plain({"run": algorithm.name, "env": env, "config": config}))
+    return {path: value for path, value in flat if value is not None}
+
+
+def _frozen(value: Any) -> Hashable:
+    if isinstance(value, dict):
+        return frozenset((key, _frozen(item)) for key, item in value.items())
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

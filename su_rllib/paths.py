@@ -1,0 +1,153 @@
+"""Files and folders on this machine or in an object store, behind one set of calls."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from pyarrow import fs
+
+OBJECT_STORES = ("s3", "gs", "gcs", "abfs", "abfss")  # where a file appears whole or not at all
+
+
+@dataclass(frozen=True, order=True)
+class UriPath:
+    """The part of `pathlib.Path` that we use, for a URI that pyarrow opens."""
+
+    scheme: str
+    inner: PurePosixPath  # as `filesystem` names it
+    options: str = field(compare=False)  # the URI's query
+    filesystem: Any = field(compare=False, repr=False)
+
+    def __str__(self) -> str:
+        """Any password is left out."""
+        return f"{self.scheme}://{self.inner}" + (f"?{self.options}" if self.options else "")
+
+    def __truediv__(self, name: str) -> Self:
+        return replace(self, inner=self.inner / name)
+
+    @property
+    def parent(self) -> Self:
+        return replace(self, inner=self.inner.parent)
+
+    @property
+    def name(self) -> str:
+        return self.inner.name
+
+    @property
+    def suffix(self) -> str:
+        return self.inner.suffix
+
+    def resolve(self) -> Self:
+        return self
+
+    def exists(self) -> bool:
+        return self._kind() != fs.FileType.NotFound
+
+    def is_dir(self) -> bool:
+        return self._kind() == fs.FileType.Directory
+
+    def is_file(self) -> bool:
+        return self._kind() == fs.FileType.File
+
+    def glob(self, pattern: str) -> list[Self]:
+        first, _, rest = pattern.partition("/")
+        found = self._listed(first, folders_only=bool(rest))
+        return [each for folder in found for each in folder.glob(rest)] if rest else found
+
+    def rglob(self, pattern: str) -> list[Self]:
+        return self._listed(pattern, recursive=True)
+
+    def open(self, mode: str = "rb") -> Any:
+        """For reading."""
+        return self.filesystem.open_input_stream(str(self.inner), compression=None)
+
+    def read_bytes(self) -> bytes:
+        with self.open() as stream:
+            return stream.read()
+
+    def write_bytes(self, content: bytes) -> None:
+        with self.filesystem.open_output_stream(str(self.inner), compression=None) as stream:
+            stream.write(content)
+
+    def unlink(self) -> None:
+        self.filesystem.delete_file(str(self.inner))
+
+    def _kind(self) -> Any:
+        return self.filesystem.get_file_info(str(self.inner)).type
+
+    def _listed(
+        self, pattern: str, recursive: bool = False, folders_only: bool = False
+    ) -> list[Self]:
+        selector = fs.FileSelector(str(self.inner), allow_not_found=True, recursive=recursive)
+        entries = self.filesystem.get_file_info(selector)
+        entries = [entry for entry in entries if not (folders_only and entry.is_file)]
+        matches = (entry.path for entry in entries if fnmatchcase(entry.base_name, pattern))
+        return [replace(self, inner=PurePosixPath(path)) for path in matches]
+
+
+AnyPath = Path | UriPath
+
+
+def locate(where: "str | os.PathLike[str] | UriPath") -> AnyPath:
+    """Raises ValueError or OSError for a URI that cannot be opened."""
+    if isinstance(where, UriPath):
+        return where
+    if "://" not in (text := os.fspath(where)):
+        return Path(text).expanduser()
+    filesystem, inner = fs.FileSystem.from_uri(text)
+    if isinstance(filesystem, fs.LocalFileSystem):
+        return Path(inner)
+    parts = urlsplit(text)
+    return UriPath(parts.scheme, PurePosixPath(inner), parts.query, filesystem)
+
+
+def for_arrow(path: AnyPath) -> tuple[str, Any]:
+    """The path and the file system, as Tune and pyarrow take them."""
+    if isinstance(path, UriPath):
+        return str(path.inner), path.filesystem
+    return str(path.absolute()), fs.LocalFileSystem()
+
+
+def replace_file(path: AnyPath, content: bytes) -> None:
+    """A kill leaves the old file or the new."""
+    if isinstance(path, UriPath):
+        if path.scheme in OBJECT_STORES:
+            path.write_bytes(content)
+        else:
+            (staged := path.parent / f".{path.name}.partial").write_bytes(content)
+            path.filesystem.move(str(staged.inner), str(path.inner))
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def upload(folder: Path, target: str, filesystem: Any, last: str = "") -> None:
+    """Copy every file under `folder`, and the one named `last` after the others."""
+    files = (file for file in folder.rglob("*") if file.is_file())
+    for file in sorted(files, key=lambda file: file.name == last):
+        destination = PurePosixPath(target, file.relative_to(folder))
+        filesystem.create_dir(str(destination.parent))
+        fs.copy_files(file, str(destination), destination_filesystem=filesystem)
+
+
+@contextmanager
+def filling(folder: AnyPath) -> Iterator[Path]:
+    """A folder on this machine, for libraries that can write nowhere else."""
+    if isinstance(folder, Path):
+        folder.mkdir(parents=True, exist_ok=True)
+        yield folder
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        yield Path(scratch)
+        upload(Path(scratch), *for_arrow(folder))
