@@ -30,9 +30,11 @@ spec:
           containers:
             - name: head
               image: su-rllib-cpu
+              imagePullPolicy: Always  # or a node runs its old copy of a tag that was pushed again
               resources:
                 limits: {cpu: "2", memory: 8Gi}
               env:
+                - {name: RAY_JOB_STOP_WAIT_TIME_S, value: "120"}  # time to save; Ray's is 3 s
                 - name: WANDB_API_KEY  # only the Tune driver, which runs here, talks to wandb
                   valueFrom:
                     secretKeyRef: {name: wandb, key: api-key, optional: true}
@@ -59,6 +61,7 @@ spec:
             containers:
               - name: learner
                 image: su-rllib-cuda
+                imagePullPolicy: Always
                 resources:
                   limits: {cpu: "4", memory: 48Gi, nvidia.com/gpu: "1"}
                 volumeMounts:
@@ -79,6 +82,7 @@ spec:
             containers:
               - name: runner
                 image: su-rllib-cpu
+                imagePullPolicy: Always
                 resources:
                   limits: {cpu: "4", memory: 8Gi}
                 volumeMounts:

@@ -1,6 +1,5 @@
 import json
 import shlex
-import socket
 import subprocess
 import time
 from collections import Counter
@@ -13,7 +12,7 @@ from su_rllib.experiment.session.sizing import needs
 from su_rllib.experiment.spec.algorithms import algorithm_named
 from su_rllib.experiment.spec.plans import TrialPlan
 from tests.cluster.manifests import OVERLAYS, cluster_of, groups_of, render, resources_of
-from tests.support import program, rllib, shared
+from tests.support import free_port, program, rllib, shared
 
 
 def mistakes(claim, workload):
@@ -64,6 +63,8 @@ def test_overlays_are_sound_private_and_fit_their_own_pods(overlay):
     head, *workers = groups_of(workload)
     assert cluster_of(workload)["authOptions"] == {"mode": "token"}
     assert (head["serviceType"], resources_of(head)["CPU"]) == ("ClusterIP", 0)
+    containers = [group["template"]["spec"]["containers"][0] for group in (head, *workers)]
+    assert {container["imagePullPolicy"] for container in containers} == {"Always"}
     assert claim["spec"]["accessModes"] == ["ReadWriteMany"]
     if workload["kind"] == "RayJob":
         entrypoint = workload["spec"]["entrypoint"]
@@ -78,11 +79,6 @@ def test_overlays_are_sound_private_and_fit_their_own_pods(overlay):
             offered.update({k: n * group["replicas"] for k, n in resources_of(group).items()})
         at_once = min(offered[name] // amount for name, amount in wanted.items() if amount)
         assert at_once == (8 if overlay == "search" else 1)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """The manifest's own entrypoint on a real cluster of several nodes, on loopback."""
 
 import json
+import re
 import secrets
 import time
 import urllib.error
@@ -14,7 +15,9 @@ from ray.util.state import list_actors
 
 from su_rllib import load_agent
 from tests.cluster.manifests import groups_of, render, resources_of
-from tests.support import Command, experiment_file, results_of, trials_in
+from tests.support import FOREVER, Command, experiment_file, results_of, trials_in
+
+STALLING = "tests.toy_envs.Stalling"
 
 
 def add_node(cluster, group, **options):
@@ -88,6 +91,19 @@ def test_a_job_lands_on_its_nodes_and_outlives_the_loss_of_one(tmp_path):
         (trial,) = trials_in(tmp_path / "results")
         assert json.loads((trial / "run.json").read_text())["config"]["lr"] == 0.01
         assert load_agent(trial).steps >= 400
+
+        # `ray job stop`, in a round that takes longer than the 3 s that Ray would allow.
+        slow = {"env_config": {"flag": str(flag := tmp_path / "flag"), "pause": 0.025}}
+        flag.touch()
+        path = experiment_file(
+            tmp_path, "stopped", slow | {"rollout_fragment_length": 32}, env=STALLING, stop=FOREVER
+        )
+        command = Command("train", "file", path, "--ray-address", address, log=tmp_path / "log")
+        command.until(lambda: ": step" in command.output)
+        client.stop_job(re.search(r"Submitted (\w+)", command.output)[1])
+        command.until(lambda: command.process.poll() is not None)
+        (trial,) = trials_in(tmp_path / "results/stopped")
+        assert load_agent(trial).steps == results_of(trial)[-1]["timesteps_total"]
     finally:
         ray.shutdown()
         cluster.shutdown()
