@@ -12,6 +12,7 @@ import torch
 from benchmarks.parts import bare_update
 from benchmarks.recorded import ON_GPU
 from benchmarks.turns import Contestant, spread, take_turns
+from su_rllib.core.images import NATURE
 from su_rllib.experiment.session.ray_session import RayOptions, ray_session
 from su_rllib.experiment.session.sizing import with_resources
 from su_rllib.experiment.spec.check_experiment import plan
@@ -89,7 +90,7 @@ def stock_dqn(runners, envs, threads, like=None):
 
     on_gpu = like.num_gpus_per_learner if like else int(ON_GPU)
     like = like or settings_class("SU")(hiddens=[512])
-    filters = [[n, kernel[0], stride[0], "valid"] for n, kernel, stride in like.convolutions]
+    filters = [[n, kernel[0], stride[0], "valid"] for n, kernel, stride in like.filters or NATURE]
     keys = EARLY_START | {
         "env_config": like.env_config,
         "model_config": {"conv_filters": filters, "head_fcnet_hiddens": list(like.hiddens)},

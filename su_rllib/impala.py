@@ -24,7 +24,7 @@ class Impala(nn.Module):
         shape = task.frame_shape
         if len(shape) not in (2, 3):
             raise ValueError(f"it needs images, not observations of shape {shape}")
-        self.colour_last = len(shape) == 3 and shape[2] < shape[0]
+        self.colour_last = task.colour_last
         colours = 1 if len(shape) == 2 else shape[2 if self.colour_last else 0]
         self.layers = nn.Sequential()
         for inputs, outputs in zip((task.stack * colours, *channels), channels, strict=False):

@@ -135,3 +135,23 @@ class Stalling(Faulty):
             self.flag.with_suffix(".seen").touch()
             time.sleep(self.pause)
         return super().step(action)
+
+
+class Lit(gym.Env):
+    """One cell of a grid is lit. The right action is its row, modulo 2."""
+
+    action_space = Discrete(2)
+
+    def __init__(self, dtype="uint8", shape=(4, 4, 1)):
+        self.observation_space = Box(0, 1, shape, np.dtype(dtype).type)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.row, column = self.np_random.integers(4, size=2)
+        grid = np.zeros(self.observation_space.shape, self.observation_space.dtype)
+        grid[self.row, column] = 1
+        return grid, {}
+
+    def step(self, action):
+        reward = float(action == self.row % 2)
+        return self.reset()[0], reward, True, False, {}

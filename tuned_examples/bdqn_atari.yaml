@@ -1,7 +1,7 @@
 # Bayesian DQN on Atari.
 bdqn_atari:
   run: BDQN
-  env: ALE/Pong-v5
+  env: pong
   stop:
     timesteps_total: 50_000_000  # 200M frames
   checkpoint_config:

@@ -1,7 +1,7 @@
 # Bootstrapped DQN on Atari.
 bootstrap_dqn_atari:
   run: BootstrapDQN
-  env: ALE/Pong-v5
+  env: pong
   stop:
     timesteps_total: 50_000_000  # 200M frames
   checkpoint_config:

@@ -1,7 +1,7 @@
 # Bootstrapped DQN with prior networks on Atari.
 bootstrap_prior_atari:
   run: BootstrapDQN
-  env: ALE/Pong-v5
+  env: pong
   stop:
     timesteps_total: 50_000_000  # 200M frames
   checkpoint_config:

@@ -1,7 +1,7 @@
 # Double DQN on Atari, with ε-greedy exploration.
 double_dqn_atari:
   run: DoubleDQN
-  env: ALE/Pong-v5
+  env: pong
   stop:
     timesteps_total: 50_000_000  # 200M frames
   checkpoint_config:

@@ -1,7 +1,7 @@
 # Double DQN with the network and the targets of su_atari_small, and its own rate.
 double_dqn_atari_small:
   run: DoubleDQN
-  env: ALE/Pong-v5
+  env: pong
   stop:
     timesteps_total: 600_000  # 2.4M frames
   config:

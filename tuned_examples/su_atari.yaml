@@ -2,7 +2,7 @@
 # Choose another game with --env, as in --env breakout.
 su_atari:
   run: SU
-  env: ALE/Pong-v5
+  env: pong
   stop:
     timesteps_total: 50_000_000  # 200M frames
   checkpoint_config:

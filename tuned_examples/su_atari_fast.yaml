@@ -1,7 +1,7 @@
 # SU on Atari with large batches, which a GPU trains faster.
 su_atari_fast:
   run: SU
-  env: ALE/Pong-v5
+  env: pong
   stop:
     timesteps_total: 50_000_000  # 200M frames
   checkpoint_config:

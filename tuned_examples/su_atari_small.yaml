@@ -1,7 +1,7 @@
 # SU on Atari with a small network: it wins Pong in minutes on two CPU cores.
 su_atari_small:
   run: SU
-  env: ALE/Pong-v5
+  env: pong
   stop:
     timesteps_total: 600_000  # 2.4M frames
   config:

@@ -1,7 +1,7 @@
 # The one-step uncertainty Bellman equation on Atari.
 ube_atari:
   run: UBE
-  env: ALE/Pong-v5
+  env: pong
   stop:
     timesteps_total: 50_000_000  # 200M frames
   checkpoint_config:

@@ -1,15 +1,17 @@
 """All that it takes to rebuild a method, and the environment it was trained on."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 import gymnasium as gym
 import torch
 
+from su_rllib.agent.origin import Origin
 from su_rllib.agent.seeds import Purpose, make_rng
 from su_rllib.agent.suitability import refuse_unsuited
 from su_rllib.core.task import Task
 from su_rllib.envs.source import EnvSource
+from su_rllib.envs.wrapping import Wrapper
 from su_rllib.methods import method_class
 from su_rllib.methods.base import Method, MethodSettings
 
@@ -43,21 +45,27 @@ class Blueprint:
     env_config: dict[str, Any]
     task: Task
     settings: dict[str, Any]  # the method's own
+    wrappers: list[Wrapper] = field(default_factory=list)
+    imports: list[str] = field(default_factory=list)
+    origin: Origin = field(default_factory=Origin)
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
-        task = Task(**data["task"] | {"frame_shape": tuple(data["task"]["frame_shape"])})
-        return cls(data["run"], data["env"], data["env_config"], task, data["settings"])
+        read: Any = {
+            "task": Task.from_dict(data["task"]),
+            "origin": Origin(**data.get("origin", {})),
+        }
+        return cls(**data | read)
 
     def conflicts(
         self, run: str, settings: MethodSettings, task: Task | None, env: str
     ) -> dict[str, tuple[Any, Any]]:
         """Why such a trainer cannot restore this agent: the saved and the wanted value, by key."""
         conflicts = self._of_method(run, settings)
-        if task and task != self.task:
+        if task and task.read_as(self.task) != self.task:
             conflicts["env"] = self.task, task
         elif same_environment(self.env, env) is False:
             conflicts["env"] = self.env, env
@@ -71,7 +79,8 @@ class Blueprint:
         for name in ("prior_variance", "noise_variance", "sampling"):  # of the posterior alone
             conflicts.pop(f"config.{name}", None)
         old, new = (
-            (each.observation_shape, each.dtype, each.num_states) for each in (self.task, task)
+            (each.observation_shape, each.dtype, each.num_states)
+            for each in (self.task, task.read_as(self.task))
         )
         return conflicts | ({} if old == new else {"the observation": (old[:2], new[:2])})
 
@@ -85,9 +94,10 @@ class Blueprint:
         return {f"config.{name}": (old, new) for name, (old, new) in pairs.items() if old != new}
 
     def build_method(self) -> Method:
+        self.origin.find_code()
         settings = method_class(self.run).settings_class(**self.settings)
         return build_method(self.run, self.task, settings, seed=0)
 
     @property
     def source(self) -> EnvSource:
-        return EnvSource(self.env, self.env_config, self.task.stack)
+        return EnvSource(self.env, self.env_config, self.task.stack, self.wrappers, self.imports)

@@ -16,6 +16,7 @@ LONGEST_GAME_STEPS = 108_000  # a greedy policy can circle for ever where there 
 class Games(NamedTuple):
     returns: list[float]
     lengths: list[int]
+    cut: int = 0  # of those games, by the step limit
 
 
 def play_games(
@@ -25,14 +26,17 @@ def play_games(
     rng: np.random.Generator,
     redraw: MethodSettings = EACH_EPISODE,
     give_up: Callable[[], bool] = lambda: False,
+    step_limit: int = LONGEST_GAME_STEPS,
 ) -> Games:
     """Play `episodes` whole games, unclipped.
 
     Each environment has a quota. Taking the first games to end would favour short ones.
+    `step_limit` is the one that `envs` were built with.
     """
     quotas = np.bincount(np.arange(episodes) % envs.count, minlength=envs.count)
     games: list[list[tuple[float, int]]] = [[] for _ in range(envs.count)]
     returns, lengths = np.zeros(envs.count), np.zeros(envs.count, int)
+    cut = 0
     observations = envs.reset(env_seeds(rng, envs.count))
     hypotheses, redraws = behaviour.draw(envs.count), Redraws(behaviour, redraw, envs.count)
     actions = behaviour.act(observations, hypotheses, 0)[0]
@@ -43,11 +47,7 @@ def play_games(
         returns += step.rewards
         lengths += 1
         game_over = step.terminated | step.truncated
-        if (playing & ~game_over & (lengths >= LONGEST_GAME_STEPS)).any():
-            raise ValueError(
-                f"a game has not ended after {LONGEST_GAME_STEPS:,} steps; give the environment "
-                "a time limit, such as `max_episode_steps` in `env_config`"
-            )
+        cut += int((playing & step.truncated & ~step.terminated & (lengths >= step_limit)).sum())
         for i in np.flatnonzero(game_over & playing):
             games[i].append((float(returns[i]), int(lengths[i])))
             quotas[i] -= 1
@@ -55,4 +55,4 @@ def play_games(
         redraws.after_step(hypotheses, game_over | step.life_lost)
         actions[playing] = behaviour.act(step.observations[playing], hypotheses[playing], 0)[0]
     played = [game for of_env in games for game in of_env]
-    return Games([score for score, _ in played], [length for _, length in played])
+    return Games([score for score, _ in played], [length for _, length in played], cut)

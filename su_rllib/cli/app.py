@@ -3,6 +3,7 @@
 import typer
 
 from su_rllib.cli import evaluate, example, export, report, tabular, train
+from su_rllib.cli.arguments import hidden_arguments
 from su_rllib.experiment.session.start_up import postpone_garbage_collection
 
 app = typer.Typer(
@@ -18,6 +19,11 @@ app.command()(evaluate.evaluate)
 app.command()(export.export)
 app.command()(report.report)
 app.command()(tabular.tabular)
+
+
+@app.callback()
+def before_any_command(context: typer.Context) -> None:
+    context.with_resource(hidden_arguments())
 
 
 def main() -> None:

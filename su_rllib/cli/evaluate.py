@@ -3,15 +3,19 @@
 import json
 import math
 import sys
+from collections.abc import Callable
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from su_rllib.cli.output import output_file, path_or_uri, refuse, refusing, say
+from su_rllib.cli.output import on_this_machine, output_file, path_or_uri, refuse, refusing, say
 
 if TYPE_CHECKING:
-    from su_rllib.agent.inference.scoring import Scoring
+    from su_rllib.agent.inference.scoring import ScoringOptions
+    from su_rllib.paths import AnyPath
 
 STICKY_PROBABILITY = 0.25
 
@@ -29,6 +33,8 @@ def evaluate(
     video_steps: Annotated[int, Option(min=1, help="The film's most steps; 15 make a second.")] = 2700,
     env: Annotated[str | None, Option("--env", "-e", help="Another environment with the same spaces.")] = None,
     config: Annotated[str | None, Option("--config", "-c", metavar="JSON", help='Changes to the environment, as {"env_config": {...}}.')] = None,
+    file: Annotated[str | None, Option(metavar="PATH", help="The experiment file, where only it can build the environment.")] = None,
+    max_episode_steps: Annotated[int, Option(min=1, help="Steps after which a game is cut, and counted as cut.")] = 108_000,
     algo: Annotated[str | None, Option("--algo", "--run", help="Check that the agent is of this algorithm.")] = None,
     steps: Annotated[str | None, Option(hidden=True)] = None,
     render: Annotated[bool, Option("--render", hidden=True)] = False,
@@ -47,57 +53,89 @@ def evaluate(
 
     from gymnasium.error import DependencyNotInstalled
 
-    from su_rllib.agent.inference.loading import find_agents, load_agent
-    from su_rllib.agent.inference.scoring import Scoring, ScoringOptions
-    from su_rllib.agent.seeds import Purpose, make_rng
+    from su_rllib.agent.inference.loading import find_agents
+    from su_rllib.agent.inference.scoring import ScoringOptions
     from su_rllib.paths import filling, replace_file
 
     sys.path.append(str(Path.cwd()))  # for the classes that the checkpoint names
-    options = ScoringOptions(episodes, seed, epsilon, explore, env, env_config)
+    options = ScoringOptions(episodes, seed, epsilon, explore, env, env_config, max_episode_steps)
     with refusing(OSError):
         found = find_agents(path_or_uri(path))
     if len(found) > 1 and (json_file or video):
         refuse(f"{path} holds {len(found)} trials; name one for --json or --video, or use --save")
-    for each in found:
-        with refusing(ValueError, OSError, DependencyNotInstalled):
-            scoring = Scoring(agent := load_agent(each), options)
-            if algo not in (None, agent.blueprint.run):
-                refuse(f"--algo is {algo}, but {each} is of {agent.blueprint.run}")
+    with ExitStack() as cleanup, refusing(ValueError, OSError, DependencyNotInstalled):
+        creators = _creators_in(file, cleanup) if file else None
+        for each in found:
+            scoring = _scoring(each, options, creators)
+            if algo not in (None, scoring.run):
+                refuse(f"--algo is {algo}, but {each} is of {scoring.run}")
             if sticky_actions and not scoring.source.game:
-                refuse(f"--sticky-actions is for Atari, not {scoring.source.env}")
+                refuse(f"--sticky-actions is for Atari, not {scoring.protocol()['env']}")
             if save and not each.name.startswith("checkpoint_"):
                 refuse("--save is for a trial's checkpoints; use --json FILE")
-            saved = each.parent / f"evaluation-{agent.steps}.json" if save else None
-            text = json.dumps(_score(scoring), indent=1)
+            text = json.dumps(_score(scoring), indent=1).encode()
             if scores_file:
-                scores_file.write_bytes(text.encode())
-            if saved:
-                replace_file(saved, text.encode())
+                scores_file.write_bytes(text)
+            if save:
+                replace_file(each.parent / f"evaluation-{scoring.steps}.json", text)
             if film:
-                from su_rllib.agent.inference.video import film_game
-
-                explorer = scoring.explorer(make_rng(seed, Purpose.EVALUATION, 1))
                 with filling(film.parent) as folder:
-                    film_game(scoring.source, explorer, folder / film.name, video_steps)
+                    scoring.film(folder / film.name, video_steps)
                 say(f"  video: {film}")
 
 
-def _score(scoring: "Scoring") -> dict[str, Any]:
+def _creators_in(file: str, cleanup: ExitStack) -> Callable[[str], Any]:
+    """Run the experiment file. The function gives what it has under an environment's name."""
+    from su_rllib.experiment.spec.files import read_experiments
+    from su_rllib.experiment.spec.findings import Findings, Refusal
+    from su_rllib.rllib.environments import env_name
+    from su_rllib.rllib.nested import lookup
+    from su_rllib.rllib.ray_internals import registered_env
+
+    with refusing(Refusal), redirect_stdout(sys.stderr):
+        written = read_experiments(on_this_machine(file, cleanup), findings := Findings(file))
+        findings.raise_if_refused()
+    given = [env for each in written.values() if callable(env := lookup(each, "config.env"))]
+    named = {env_name(env).rpartition(".")[2]: env for env in given}
+    return lambda name: registered_env(name) or named.get(name.rpartition(".")[2]) or name
+
+
+def _scoring(
+    path: "AnyPath", options: "ScoringOptions", creators: Callable[[str], Any] | None
+) -> Any:
+    from su_rllib.agent.checkpoint.folder import is_rllibs_own
+    from su_rllib.agent.inference.loading import load_agent
+    from su_rllib.agent.inference.scoring import Scoring
+
+    options = replace(options, creators=creators)
+    if not is_rllibs_own(path):
+        return Scoring(load_agent(path), options)
+    from su_rllib.experiment.runs.stock_scoring import StockScoring
+
+    return StockScoring(path, options)
+
+
+def _score(scoring: Any) -> dict[str, Any]:
     from su_rllib.analysis.published import human_normalised
     from su_rllib.analysis.statistics import half_width
 
-    agent, protocol = scoring.agent, scoring.protocol()
-    say(f"{agent.path}: {agent.blueprint.run} on {protocol['env']} after {agent.steps:,} steps")
+    protocol, source = scoring.protocol(), scoring.source
+    say(f"{scoring.path}: {scoring.run} on {protocol['env']} after {scoring.steps:,} steps")
     say(f"  {protocol['summary']}")
-    returns, lengths = scoring.play()
+    returns, lengths, cut = scoring.play()
     mean, half = sum(returns) / len(returns), half_width(returns)
     interval = None if math.isnan(half) else [mean - half, mean + half]
     text = f"  mean {mean:,.2f}"
     text += f", 95% interval {interval[0]:,.2f} to {interval[1]:,.2f}" if interval else ""
-    normalised = human_normalised(scoring.source.game, mean)
+    as_published = source.game and source.protocol.is_usual_variant and not source.wrappers
+    normalised = human_normalised(source.game, mean) if as_published else None
     say(text + ("" if normalised is None else f", human-normalised {normalised:.3f}"))
-    scores = {"mean": mean, "interval": interval, "human_normalised": normalised}
-    about = {"run": agent.blueprint.run, "steps": agent.steps, "protocol": protocol}
+    if cut:
+        say(
+            f"  {cut} of the games were cut at {protocol['max_steps']:,} steps (--max-episode-steps)"
+        )
+    scores = {"mean": mean, "interval": interval, "human_normalised": normalised, "cut": cut}
+    about = {"run": scoring.run, "steps": scoring.steps, "protocol": protocol}
     return {"returns": returns, "lengths": lengths, **scores, **about}
 
 

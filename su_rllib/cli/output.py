@@ -2,8 +2,10 @@
 
 import secrets
 import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 import typer
@@ -40,6 +42,19 @@ def path_or_uri(text: str) -> "AnyPath":
         return locate(text)
     except (OSError, ValueError) as error:
         refuse(f"cannot open {text}: {error}")
+
+
+def on_this_machine(text: str, cleanup: ExitStack) -> Path:
+    """An experiment file at a URI is fetched with the Python files beside it."""
+    if isinstance(file := path_or_uri(text), Path):
+        return file
+    folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+    try:
+        for each in (file, *file.parent.glob("*.py")):
+            (folder / each.name).write_bytes(each.read_bytes())
+    except OSError as error:
+        refuse(f"{file} cannot be read: {error}")
+    return folder / file.name
 
 
 def output_file(text: str) -> "AnyPath":

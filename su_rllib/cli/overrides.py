@@ -5,6 +5,7 @@ from typing import Any
 
 from su_rllib.experiment.spec.findings import Findings
 from su_rllib.experiment.spec.yaml_text import parse_yaml
+from su_rllib.rllib.nested import MISSING
 
 TEXT_FLAGS = {
     "algo": "run",
@@ -29,7 +30,7 @@ MERGED_FLAGS = {"config": "config", "scheduler_config": "scheduler"}
 
 
 def read_overrides(flags: dict[str, Any], findings: Findings) -> list[tuple[str, Any]]:
-    """Paths and values, with those of `--set` last so that they win."""
+    """Paths and values, with those of `--set` last so that they win. MISSING removes a key."""
     overrides = [
         (path, flags[name]) for name, path in TEXT_FLAGS.items() if flags[name] is not None
     ]
@@ -49,8 +50,10 @@ def read_overrides(flags: dict[str, Any], findings: Findings) -> list[tuple[str,
         path, equals, text = assignment.partition("=")
         if equals and all(path.strip().split(".")):
             overrides.append((path.strip(), parse_yaml(text, here)))
+        elif not equals and path.endswith("-") and all(path[:-1].split(".")):
+            overrides.append((path[:-1].strip(), MISSING))
         else:
-            here.refuse("should be PATH=VALUE, such as config.lr=1e-4")
+            here.refuse("should be PATH=VALUE, such as config.lr=1e-4, or PATH- to remove a key")
     return overrides
 
 

@@ -3,7 +3,6 @@
 import json
 import shlex
 import sys
-import tempfile
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,7 +10,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from su_rllib.cli.output import path_or_uri, refuse, refusing, say
+from su_rllib.cli.arguments import TYPED
+from su_rllib.cli.output import on_this_machine, refuse, refusing, say
 
 Text = str | None
 Number = int | None
@@ -30,7 +30,7 @@ GONE = {
 def train(
     context: typer.Context,
     words: Annotated[list[str] | None, Argument(metavar="[file FILE]", help="A YAML or .py file.")] = None,
-    set_: Annotated[list[str] | None, Option("--set", metavar="PATH=VALUE", help="Set a key of each experiment, as in config.lr=1e-4.")] = None,
+    set_: Annotated[list[str] | None, Option("--set", metavar="PATH=VALUE", help="Set a key of each experiment, as in config.lr=1e-4, or remove it, as in config.lr-.")] = None,
     algo: Annotated[Text, Option("--algo", "--run", "-a", "-r", help="The algorithm.")] = None,
     env: Annotated[Text, Option("--env", "-e", help="The environment.")] = None,
     config: Annotated[Text, Option("--config", "-c", metavar="JSON", help="Config keys to set.")] = None,
@@ -91,7 +91,7 @@ def train(
         from su_rllib.experiment.session.submit import submit
 
         with ExitStack() as cleanup, refusing(Refusal):
-            file = _on_this_machine(words[1], cleanup) if words else None
+            file = on_this_machine(words[1], cleanup) if words else None
             raise typer.Exit(submit(str(options.cluster), _own_arguments(context), file, say))
     prepare_environment(options)
 
@@ -104,15 +104,16 @@ def train(
         # A Python file or an environment may print, and stdout is kept for the JSON of --dry-run.
         with redirect_stdout(sys.stderr):
             written: dict[str, Any] = {"default": {}}
+            file = None
             if words:
-                written = read_experiments(_on_this_machine(words[1], cleanup), findings)
+                written = read_experiments(file := on_this_machine(words[1], cleanup), findings)
             else:
                 sys.path.append(str(Path.cwd()))
             if experiment_name is not None and written:
                 if len(written) > 1:
                     findings.refuse("--experiment-name cannot name its several experiments")
                 written = {experiment_name: next(iter(written.values()))}
-            experiments = plan(written, read_overrides(flags, findings), findings)
+            experiments = plan(written, read_overrides(flags, findings), findings, dry_run, file)
             if not dry_run:
                 from su_rllib.experiment.launch import Launch, prepare
 
@@ -122,21 +123,8 @@ def train(
         if dry_run:
             say(_as_json(experiments))
             return
-        again = ["rllib", *sys.argv[1:], *([] if "--resume" in sys.argv else ["--resume"])]
+        again = ["rllib", *TYPED, *([] if "--resume" in TYPED else ["--resume"])]
         raise typer.Exit(Launch(prepared, options, say, shlex.join(again)).run())
-
-
-def _on_this_machine(text: str, cleanup: ExitStack) -> Path:
-    """An experiment file at a URI is fetched with the Python files beside it."""
-    if isinstance(file := path_or_uri(text), Path):
-        return file
-    folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
-    try:
-        for each in (file, *file.parent.glob("*.py")):
-            (folder / each.name).write_bytes(each.read_bytes())
-    except OSError as error:
-        refuse(f"{file} cannot be read: {error}")
-    return folder / file.name
 
 
 def _as_json(experiments: list[Any]) -> str:

@@ -23,7 +23,8 @@ class Ensemble(nn.Module):
         settings: TorsoSettings = PLAIN,
     ):
         super().__init__()
-        hiddens = hiddens or ([512] if settings.convolves(task) else [50, 50])
+        on_images = [settings.image_hidden(task, 512)]
+        hiddens = hiddens or (on_images if settings.convolves(task) else [50, 50])
         self.members, self.layer_norm = members, settings.layer_norm
         self.torso = make_torso(task, [members * hiddens[0]], 0, settings, members)
         self.weights, self.biases = nn.ParameterList(), nn.ParameterList()

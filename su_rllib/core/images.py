@@ -24,6 +24,16 @@ NATURE = (
 )
 """Mnih et al. (2015)."""
 
+FOR_GRIDS = (Convolution(16, (3, 3), (1, 1)),)
+"""Young and Tian (2019), for MinAtar's 10×10."""
+FOR_SMALL_PICTURES = (Convolution(16, (4, 4), (2, 2)), Convolution(32, (3, 3), (2, 2)))
+
+
+def default_convolutions(task: Task) -> tuple[Convolution, ...]:
+    if not task.small_image:
+        return NATURE
+    return FOR_GRIDS if min(task.image_sides) <= 16 else FOR_SMALL_PICTURES
+
 
 def pixels_read(layers: Sequence[Convolution], outputs: Sides = (1, 1)) -> Sides:
     """The image that gives exactly this many outputs, with no pixel left over."""
@@ -51,11 +61,8 @@ class ImageShape:
 
     @classmethod
     def of(cls, task: Task) -> Self:
-        shape = task.frame_shape
-        colour_last = len(shape) == 3 and shape[2] < shape[0]
-        height, width = shape[:2] if colour_last else shape[-2:]
-        channels = math.prod(task.observation_shape) // (height * width)
-        return cls((height, width), channels, colour_last)
+        channels = math.prod(task.observation_shape) // math.prod(task.image_sides)
+        return cls(task.image_sides, channels, task.colour_last)
 
 
 def multiply_adds(image: ImageShape, layers: Sequence[Convolution], hiddens: Sequence[int]) -> int:

@@ -8,16 +8,31 @@ from torch import Tensor, nn
 from su_rllib.core.task import Task
 
 
+def _offset_and_gain(task: Task) -> tuple[Tensor, Tensor]:
+    """Each is one number, or has a frame's shape."""
+    low, high = task.low or (0.0,), task.high or (255.0 if task.dtype == "uint8" else 1.0,)
+    shape = task.frame_shape if len(low) > 1 else ()
+    offset, top = (torch.tensor(end, dtype=torch.float32).view(shape) for end in (low, high))
+    return offset, 1 / (top - offset)
+
+
 class Scaler(nn.Module):
-    """Bytes go from 0 to 1, and other numbers stay as they are."""
+    """Bytes go from 0 to 1 between their declared bounds, and other numbers stay as they are."""
+
+    offset: Tensor
+    gain: Tensor
 
     def __init__(self, task: Task):
         super().__init__()
-        self.in_bytes = task.dtype == "uint8"
+        offset, gain = _offset_and_gain(task)
+        self.register_buffer("offset", offset, persistent=False)
+        self.register_buffer("gain", gain, persistent=False)
+        self.shifts, self.scales = bool(offset.any()), bool((gain != 1).any())
 
     def forward(self, observations: Tensor) -> Tensor:
-        numbers = observations.to(torch.get_default_dtype(), copy=self.in_bytes)
-        return numbers.mul_(1 / 255) if self.in_bytes else numbers
+        numbers = observations.to(torch.get_default_dtype(), copy=self.shifts or self.scales)
+        numbers = numbers.sub_(self.offset) if self.shifts else numbers
+        return numbers.mul_(self.gain) if self.scales else numbers
 
 
 class Normalizer(nn.Module):
@@ -29,12 +44,12 @@ class Normalizer(nn.Module):
 
     def __init__(self, task: Task):
         super().__init__()
-        in_bytes = task.dtype == "uint8"
+        offset, gain = _offset_and_gain(task)
         # Pixels share a unit, and a deviation each would blow up those that had barely moved.
-        self.one_deviation = in_bytes or len(task.frame_shape) > 1
-        gain = torch.full(() if self.one_deviation else task.frame_shape, 1.0)
-        self.register_buffer("offset", torch.zeros(task.frame_shape))
-        self.register_buffer("gain", gain / 255 if in_bytes else gain)
+        self.one_deviation = task.dtype == "uint8" or len(task.frame_shape) > 1
+        gain = gain if self.one_deviation else gain.expand(task.frame_shape)
+        self.register_buffer("offset", offset.expand(task.frame_shape).clone())
+        self.register_buffer("gain", gain.clone())
         self.register_buffer("measured", torch.tensor(False))
 
     def forward(self, observations: Tensor) -> Tensor:
@@ -42,7 +57,9 @@ class Normalizer(nn.Module):
 
     def adopt(self, mean: Tensor, variance: Tensor) -> None:
         """What never moved is centred, and keeps its scale."""
-        variance = variance.mean() if self.one_deviation else variance
+        if self.one_deviation:
+            relative = (self.gain / self.gain.max()).square()  # 1, unless the bounds differ
+            variance = (variance * relative).mean() / relative
         gain = variance.rsqrt().to(self.gain.dtype)
         self.offset.copy_(mean)
         self.gain.copy_(torch.where(gain.isfinite(), gain, self.gain))

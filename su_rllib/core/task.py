@@ -1,10 +1,12 @@
 """What networks and replay need to know of an environment."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from gymnasium import Space, spaces
+
+SMALL_IMAGE_SIDES = range(4, 36)  # from 36 on, the Nature convolutions fit
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,13 @@ class Task:
     num_states: int | None = None  # of Discrete observations
     first_state: int = 0
     first_action: int = 0
+    parts: str | None = None  # JSON of the space that a frame is flattened from, if it is
+
+    # How a network reads a frame. A stored agent keeps these, and the defaults are format 1's.
+    low: tuple[float, ...] = ()  # what is scaled to 0: one number, or one for each of a frame's
+    high: tuple[float, ...] = ()  # and to 1. Without them, bytes span 0 to 255 and floats stay
+    small_image: bool = False
+    colour_axis: int | None = None  # where it is not the shorter of the first and the last
 
     @classmethod
     def from_spaces(cls, observations: Space, actions: Space, stack: int = 1) -> Self:
@@ -28,8 +37,42 @@ class Task:
             return cls((), "int64", num_actions, 1, num_states, first_state, first_action)
         assert isinstance(observations, spaces.Box)
         shape = observations.shape[1:] if stack > 1 else observations.shape
-        dtype = "uint8" if observations.dtype == np.uint8 else "float32"
-        return cls(shape, dtype, num_actions, stack, first_action=first_action)
+        in_bytes = observations.dtype in (np.uint8, np.bool_)
+        task = cls(
+            shape,
+            "uint8" if in_bytes else "float32",
+            num_actions,
+            stack,
+            first_action=first_action,
+            parts=getattr(observations, "parts", None),
+        )
+        if len(shape) == 3 and (shape[0] == shape[1] or shape[1] == shape[2]):  # a square
+            last = shape[0] == shape[1]
+            task = task if last == task.colour_last else replace(task, colour_axis=2 * last)
+        if len(shape) in (2, 3):
+            task = replace(task, small_image=min(task.image_sides) in SMALL_IMAGE_SIDES)
+        return replace(task, **_bounds(observations, shape, in_bytes))
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        fields: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in data.items()
+        }
+        return cls(**fields)
+
+    def read_as(self, stored: Self) -> Self:
+        """This task as an agent that was trained on `stored` would read it, if it can."""
+        of_bits = self.dtype == "uint8" and set(self.high) == {1}  # format 1 kept them as floats
+        same_kind = self.dtype == stored.dtype or (of_bits and stored.dtype == "float32")
+        if self.frame_shape != stored.frame_shape or not same_kind:
+            return self
+        reading = ("dtype", "parts", "low", "high", "small_image", "colour_axis")
+        return replace(self, **{name: getattr(stored, name) for name in reading})
+
+    def __str__(self) -> str:
+        seen = f"{self.dtype} observations of shape {self.observation_shape}"
+        seen = f"{self.num_states} states from {self.first_state}" if self.num_states else seen
+        return f"{seen} with {self.num_actions} actions from {self.first_action}"
 
     @property
     def observation_shape(self) -> tuple[int, ...]:
@@ -38,3 +81,27 @@ class Task:
     @property
     def frame_bytes(self) -> int:
         return int(np.prod(self.frame_shape)) * np.dtype(self.dtype).itemsize
+
+    @property
+    def colour_last(self) -> bool:
+        if self.colour_axis is not None:
+            return self.colour_axis == 2
+        return len(self.frame_shape) == 3 and self.frame_shape[2] < self.frame_shape[0]
+
+    @property
+    def image_sides(self) -> tuple[int, int]:
+        height, width = self.frame_shape[:2] if self.colour_last else self.frame_shape[-2:]
+        return height, width
+
+
+def _bounds(space: spaces.Box, shape: tuple[int, ...], in_bytes: bool) -> dict[str, Any]:
+    """Bytes span their declared bounds. A flattened space says which of its numbers were bytes."""
+    default = (0, 255) if in_bytes else (0, 1)
+    declared = getattr(space, "scaled_from", (space.low, space.high) if in_bytes else default)
+    low, high = (np.broadcast_to(each, space.shape).reshape(-1, *shape)[-1] for each in declared)
+    low, high = low.ravel().astype(float), high.ravel().astype(float)
+    high = np.where(high > low, high, low + 1)
+    if np.ptp(low) or np.ptp(high):
+        return {"low": tuple(low.tolist()), "high": tuple(high.tolist())}
+    one = low[0].item(), high[0].item()
+    return {} if one == default else {"low": one[:1], "high": one[1:]}

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field, PositiveInt, field_validator
 
 from su_rllib.core.class_paths import class_path
-from su_rllib.core.images import NATURE, Convolution, ImageShape, pixels_read
+from su_rllib.core.images import NATURE, Convolution, ImageShape, default_convolutions, pixels_read
 from su_rllib.core.settings import FIXED, Settings
 from su_rllib.core.task import Task
 
@@ -22,9 +22,9 @@ class TorsoSettings(Settings):
     torso_config: Annotated[dict[str, Any], FIXED] = Field(default_factory=dict)
     """Keyword arguments for it."""
     hiddens: Annotated[tuple[PositiveInt, ...] | None, FIXED] = Field(None, min_length=1)
-    """Widths of the fully connected layers. Null: the paper's on images, else 128 and 128."""
+    """Widths of the fully connected layers. Null: [by the task](environments.md#observations)."""
     conv_filters: Annotated[Filters | None, FIXED] = Field(None, min_length=1)
-    """`[[filters, kernel, stride], …]`, unpadded; a size may be `[height, width]`. Null: Nature."""
+    """`[[filters, kernel, stride], …]`, unpadded; a size may be `[height, width]`. Null: to fit."""
     layer_norm: Annotated[bool, FIXED] = False
     """Normalise each of `hiddens` before its ReLU."""
     normalize_observations: Annotated[bool, FIXED] = False
@@ -63,15 +63,22 @@ class TorsoSettings(Settings):
         return layers
 
     @property
-    def convolutions(self) -> tuple[Convolution, ...]:
+    def filters(self) -> tuple[Convolution, ...]:
+        """Those that `conv_filters` asks for."""
         return _convolutions(self.conv_filters)
+
+    def convolutions(self, task: Task) -> tuple[Convolution, ...]:
+        return self.filters or default_convolutions(task)
+
+    def image_hidden(self, task: Task, usual: int) -> int:
+        """The default width after the convolutions."""
+        return 128 if task.small_image and not (self.conv_filters or self.torso) else usual
 
     def convolves(self, task: Task) -> bool:
         if len(task.frame_shape) not in (2, 3):
             return False
-        return (
-            bool(self.conv_filters or self.torso) or sorted(task.frame_shape)[-2] >= SMALLEST_IMAGE
-        )
+        large = sorted(task.frame_shape)[-2] >= SMALLEST_IMAGE
+        return bool(self.conv_filters or self.torso or task.small_image or large)
 
     def problems_with(self, task: Task) -> dict[str, str]:
         """Each key that cannot work on this task, with the reason."""
@@ -82,7 +89,7 @@ class TorsoSettings(Settings):
         if filters and not self.convolves(task):
             problems["conv_filters"] = f"needs images, not observations of shape {task.frame_shape}"
         elif filters:
-            image, field = ImageShape.of(task).sides, pixels_read(self.convolutions)
+            image, field = ImageShape.of(task).sides, pixels_read(self.convolutions(task))
             if image[0] < field[0] or image[1] < field[1]:
                 problems["conv_filters"] = (
                     f"needs images of at least {field[0]}×{field[1]}, not {image[0]}×{image[1]}"
@@ -107,4 +114,4 @@ def _convolutions(layers: Filters | None) -> tuple[Convolution, ...]:
         return (size, size) if isinstance(size, int) else size
 
     given = (Convolution(n, sides(kernel), sides(stride)) for n, kernel, stride in layers or ())
-    return tuple(given) or NATURE
+    return tuple(given)

@@ -1,8 +1,9 @@
 """Atari games, by any usual name, on ALE's C++ vector environment."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
+from typing import Any, Literal
 
 import numpy as np
 from ale_py import roms
@@ -15,6 +16,7 @@ from su_rllib.envs.base import Step
 FRAMES_PER_STEP = 4
 STACK = 4
 TWO_PLAYER_ROMS = {"combat", "joust", "maze_craze", "warlords"}  # ALE aborts on these
+VARIANT_KEYS = {"obs_type", "mode", "difficulty"}
 NAME = re.compile(r"(?:ale_py:)?(?:ALE/)?(.+?)(?:(?:NoFrameskip|Deterministic)?-v[045])?", re.I)
 
 
@@ -37,6 +39,16 @@ class AtariProtocol(BaseModel):
     """Offer all 18 actions, not only the game's own."""
     screen_size: int = Field(84, ge=2, le=210)
     """The side of a frame, in pixels. Below 36 it needs `conv_filters`."""
+    obs_type: Literal["grayscale", "ram"] = "grayscale"
+    """`ram`: the console's 128 bytes, in place of the screen."""
+    mode: int | None = Field(None, ge=0)
+    """One of the game's variations. Null: its first."""
+    difficulty: int | None = Field(None, ge=0)
+    """One of its difficulties. Null: the first."""
+
+    @property
+    def is_usual_variant(self) -> bool:
+        return self.mode is None and self.difficulty is None
 
     def describe(self) -> str:
         sticky = self.repeat_action_probability
@@ -47,7 +59,7 @@ class AtariProtocol(BaseModel):
             f"at most {self.max_num_frames_per_episode:,} frames a game",
         ]
         others = {"use_fire_reset", "terminal_on_life_loss", "full_action_space", "screen_size"}
-        changed = self.model_dump(include=others, exclude_defaults=True)
+        changed = self.model_dump(include=others | VARIANT_KEYS, exclude_defaults=True)
         parts += [f"{name} {str(value).lower()}" for name, value in changed.items()]
         return ("the paper's protocol: " if self == AtariProtocol() else "") + ", ".join(parts)
 
@@ -67,6 +79,16 @@ def bare_name(name: str) -> str:
 
 def find_game(name: str) -> str | None:
     return games().get(bare_name(name))
+
+
+def sticky_notice(name: str, env_config: Mapping[str, Any]) -> str | None:
+    """In Gymnasium, these two versions have sticky actions."""
+    if name.lower().endswith(("-v5", "-v0")) and "repeat_action_probability" not in env_config:
+        return (
+            f"{name} runs without sticky actions here, as in the paper; "
+            "`env_config: {repeat_action_probability: 0.25}` gives it Gymnasium's"
+        )
+    return None
 
 
 class AtariEnvs:
@@ -91,7 +113,7 @@ class AtariEnvs:
             grayscale=not screens,
             img_height=height,
             img_width=width,
-            **protocol.model_dump(exclude={"terminal_on_life_loss", "screen_size"}),
+            **protocol.model_dump(exclude={"terminal_on_life_loss", "screen_size", *VARIANT_KEYS}),
         )
         self.observation_space: Space = self._ale.single_observation_space
         self.action_space: Space = self._ale.single_action_space

@@ -6,6 +6,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from gymnasium import Space
 
+LIFE_LOST = "su_rllib_life_lost"  # a key of `info`
+
 
 class EnvError(ValueError):
     """The environment is unknown, or of a kind that is not supported."""

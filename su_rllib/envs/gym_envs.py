@@ -1,56 +1,107 @@
 """Any Gymnasium environment with discrete actions, as a batch."""
 
+import copy
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from gymnasium.wrappers import FrameStackObservation
+from gymnasium.vector.utils import batch_space
 
-from su_rllib.envs.base import EnvError, Step
+from su_rllib.envs.base import LIFE_LOST, EnvError, Step
+from su_rllib.envs.contract import check_interface, check_reset, check_step
+from su_rllib.envs.flattening import FlatBox, flat_space, flattener
+
+CHECKED_STEPS = 20  # of each environment, for a program that has not tried it out first
+DISCRETIZE = "wrappers: [{gymnasium.wrappers.DiscretizeAction: {bins: 5}}]"
 
 
 class GymEnvs:
-    def __init__(self, envs: Sequence[gym.Env], stack: int = 1):
-        observations, actions = envs[0].observation_space, envs[0].action_space
+    def __init__(self, envs: Sequence[gym.Env], stack: int = 1, step_limit: int | None = None):
+        """A game is truncated after `step_limit` steps."""
+        check_interface(envs[0])
+        frames, actions = envs[0].observation_space, envs[0].action_space
+        if isinstance(actions, spaces.Box):
+            cure = f": cut them into bins with `{DISCRETIZE}`" * actions.is_bounded()
+            raise EnvError(f"its actions are continuous ({actions}); only discrete ones work{cure}")
         if not isinstance(actions, spaces.Discrete):
-            kind = "continuous" if isinstance(actions, spaces.Box) else "not Discrete"
-            raise EnvError(f"its actions are {kind} ({actions}); only discrete actions work")
-        if not isinstance(observations, spaces.Box | spaces.Discrete):
+            raise EnvError(f"its actions are {actions}; only Discrete actions work")
+        if stack > 1 and isinstance(frames, spaces.Discrete):
             raise EnvError(
-                f"its observations are {observations}; only Box and Discrete work, "
-                "so wrap it in gymnasium.wrappers.FlattenObservation"
+                "`frame_stack` cannot stack Discrete observations; make them one-hot with "
+                "`wrappers: [gymnasium.wrappers.FlattenObservation]`"
             )
-        if stack > 1:
-            if not isinstance(observations, spaces.Box):
-                raise EnvError("`frame_stack` needs Box observations")
-            envs = [FrameStackObservation(env, stack, padding_type="zero") for env in envs]
+        self._flatten = None
+        if not isinstance(frames, spaces.Box | spaces.Discrete):
+            frames = flat_space(frames)
+            self._flatten = flattener(frames.parts)
         self.count, self.stack = len(envs), stack
-        self.observation_space: gym.Space = envs[0].observation_space
+        self.observation_space: gym.Space = _stacked(frames, stack) if stack > 1 else frames
         self.action_space: gym.Space = actions
-        self._envs = envs
-        self._shape = (self.count, *(self.observation_space.shape or ()))
-        self._dtype = observations.dtype
+        self.envs = envs
+        self._stacks = np.zeros((self.count, stack, *(frames.shape or ())), frames.dtype)
+        self._step_limit = step_limit or math.inf
+        self._lengths = [0] * self.count
+        self._steps = 0
 
     def reset(self, seeds: Sequence[int]) -> np.ndarray:
-        starts = [env.reset(seed=int(seed))[0] for env, seed in zip(self._envs, seeds, strict=True)]
-        return np.array(starts, self._dtype)
+        for index, seed in zip(range(self.count), seeds, strict=True):
+            self._start(index, seed=int(seed))
+        return self._observations()
 
     def step(self, actions: np.ndarray) -> Step:
-        final_observations = np.empty(self._shape, self._dtype)
-        observations = np.empty_like(final_observations)
         rewards = np.empty(self.count)
         terminated, truncated, life_lost = np.zeros((3, self.count), bool)
-        for i, (env, action) in enumerate(zip(self._envs, actions.tolist(), strict=True)):
-            final_observations[i], rewards[i], terminated[i], truncated[i], _ = env.step(action)
-            ended = terminated[i] or truncated[i]
-            observations[i] = env.reset()[0] if ended else final_observations[i]
-        return Step(observations, rewards, terminated, truncated, life_lost, final_observations)
-
-    def render(self) -> np.ndarray:
-        """The first environment's picture, if its `render_mode` is `rgb_array`."""
-        return np.asarray(self._envs[0].render())
+        self._stacks[:, :-1] = self._stacks[:, 1:]
+        self._steps += 1
+        for i, (env, action) in enumerate(zip(self.envs, actions.tolist(), strict=True)):
+            outcome = env.step(action)
+            if self._steps <= CHECKED_STEPS:
+                check_step(env, outcome)
+            try:
+                frame, rewards[i], terminated[i], truncated[i], info = outcome
+                self._put(i, frame)
+            except (IndexError, KeyError, TypeError, ValueError, OverflowError):
+                check_step(env, outcome)  # for its message
+                raise
+            self._lengths[i] += 1
+            truncated[i] |= self._lengths[i] >= self._step_limit and not terminated[i]
+            life_lost[i] = bool(info) and LIFE_LOST in info
+        final_observations, ended = self._observations(), terminated | truncated
+        for index in np.flatnonzero(ended):
+            self._start(int(index))
+        observations = self._observations()
+        return Step(
+            observations, rewards, terminated, truncated, life_lost & ~ended, final_observations
+        )
 
     def close(self) -> None:
-        for env in self._envs:
+        for env in self.envs:
             env.close()
+
+    def _start(self, index: int, **seed: Any) -> None:
+        outcome = self.envs[index].reset(**seed)
+        if self._steps <= CHECKED_STEPS:
+            check_reset(self.envs[index], outcome)
+        self._stacks[index] = self._lengths[index] = 0
+        self._put(index, outcome[0])
+
+    def _put(self, index: int, frame: Any) -> None:
+        """This copies, since an environment may reuse its array."""
+        space = self.observation_space
+        if isinstance(space, spaces.Discrete) and not 0 <= frame - space.start < space.n:
+            raise IndexError(frame)
+        self._stacks[index, -1] = self._flatten(frame) if self._flatten else frame
+
+    def _observations(self) -> np.ndarray:
+        return (self._stacks if self.stack > 1 else self._stacks[:, 0]).copy()
+
+
+def _stacked(frames: Any, stack: int) -> gym.Space:
+    stacked: Any = batch_space(spaces.Box(frames.low, frames.high, dtype=frames.dtype.type), stack)
+    if isinstance(frames, FlatBox):
+        stacked = FlatBox(stacked.low, stacked.high, dtype=stacked.dtype.type)
+        stacked.parts, stacked.scaled_from = frames.parts, copy.copy(frames.scaled_from)
+    return stacked

@@ -1,20 +1,44 @@
 """From an environment's name, class or creator to a batch of environments."""
 
+import copy
 import difflib
 import inspect
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from importlib.metadata import entry_points
 from typing import Any, Self
 
 import gymnasium as gym
 
-from su_rllib.envs.atari import AtariEnvs, AtariProtocol, bare_name, find_game, games
+from su_rllib.envs.atari import (
+    FRAMES_PER_STEP,
+    STACK,
+    AtariEnvs,
+    AtariProtocol,
+    bare_name,
+    find_game,
+    games,
+)
 from su_rllib.envs.base import EnvError, Envs
 from su_rllib.envs.gym_envs import GymEnvs
+from su_rllib.envs.wrapping import Wrapper, run_import, wrap
 
 Creator = Callable[[dict[str, Any]], gym.Env]
 CONFIG_PARAMETERS = {"config", "env_config", "cfg", "context", "env_context", "ctx", "_"}
+
+
+class _Context(dict):
+    """Stands in for RLlib's EnvContext, which takes seconds to import."""
+
+    worker_index = vector_index = num_workers = 0
+    remote = recreated_worker = False
+
+
+def plain_context(env_config: Mapping[str, Any], index: int) -> dict[str, Any]:
+    (context := _Context(env_config)).vector_index = index
+    return context
 
 
 @dataclass(frozen=True)
@@ -22,18 +46,36 @@ class EnvSource:
     env: str | type | Creator
     env_config: Mapping[str, Any] = field(default_factory=dict)
     frame_stack: int | None = None
+    wrappers: Sequence[Wrapper] = ()
+    imports: Sequence[str] = ()
+    draws: bool = False  # `render` should give pictures
+
+    def run_imports(self) -> None:
+        for name in self.imports:
+            run_import(name)
 
     @property
     def game(self) -> str | None:
         """The ROM's name if this is Atari. A user's own `Tetris-v0` is not."""
         if not isinstance(self.env, str):
             return None
+        self.run_imports()
         spec = gym.registry.get(self.env)
         return None if spec and "ale_py" not in str(spec.entry_point) else find_game(self.env)
 
     @property
     def protocol(self) -> AtariProtocol:
         return AtariProtocol(**self.env_config)
+
+    @property
+    def shows_the_screen(self) -> bool:
+        """Whether its observations are known, without building it, to be Atari's usual ones."""
+        return bool(self.game) and self.env_config.get("obs_type") != "ram" and not self.wrappers
+
+    @property
+    def stack(self) -> int:
+        on_screens = self.game and self.env_config.get("obs_type") != "ram"
+        return self.frame_stack or (STACK if on_screens else 1)
 
     def with_config(self, overrides: Mapping[str, Any]) -> Self:
         return replace(self, env_config={**self.env_config, **overrides})
@@ -42,51 +84,91 @@ class EnvSource:
         self,
         count: int,
         threads: int = 1,
-        context: Callable[[Mapping[str, Any], int], dict[str, Any]] = lambda keys, _: dict(keys),
+        context: Callable[[Mapping[str, Any], int], dict[str, Any]] = plain_context,
+        step_limit: int | None = None,
     ) -> Envs:
         """`context` makes each creator's argument from `env_config` and the environment's index."""
-        if game := self.game:
-            if self.frame_stack not in (None, AtariEnvs.stack):
-                raise EnvError(f"Atari always stacks {AtariEnvs.stack} frames; drop `frame_stack`")
-            return AtariEnvs(game, self.protocol, count, threads)
+        if self.shows_the_screen and self.stack != STACK:
+            raise EnvError(f"Atari always stacks {STACK} frames; drop `frame_stack`")
+        if self.shows_the_screen and (protocol := self.protocol).is_usual_variant:
+            if (
+                step_limit
+                and (frames := FRAMES_PER_STEP * step_limit) < protocol.max_num_frames_per_episode
+            ):
+                protocol = protocol.model_copy(update={"max_num_frames_per_episode": frames})
+            return AtariEnvs(str(self.game), protocol, count, threads)
         create = self.creator()
         envs = [create(context(self.env_config, index)) for index in range(count)]
-        return GymEnvs(envs, self.frame_stack or 1)
+        return GymEnvs(envs, self.stack, step_limit)
 
     def creator(self) -> Creator:
+        """It can be sent to another process."""
+        spec = gym.registry.get(self.env) if isinstance(self.env, str) and not self.game else None
+
+        def create(config: dict[str, Any]) -> gym.Env:
+            self.run_imports()
+            if spec:  # it may have been registered in this process alone
+                gym.registry.setdefault(spec.id, spec)
+            make = self._drawing if self.draws and not self.game else self._unwrapped
+            return wrap(make(config), self.wrappers)
+
+        return create
+
+    def _drawing(self, config: dict[str, Any]) -> gym.Env:
+        """Many environments take no `render_mode`, or ignore it in their config."""
+        (asking := copy.copy(config))["render_mode"] = "rgb_array"
+        try:
+            env = self._unwrapped(asking)
+        except (TypeError, ValueError):
+            env = self._unwrapped(config)
+        with suppress(AttributeError):  # a property
+            env.unwrapped.render_mode = "rgb_array"
+        return env
+
+    def _unwrapped(self, config: dict[str, Any]) -> gym.Env:
         env = self.env
         if not isinstance(env, str):
-            return _class_creator(env) if isinstance(env, type) else env
-        if "." in env and ":" not in env and env not in gym.registry:
-            try:
-                return _class_creator(pkgutil.resolve_name(env))
-            except (ImportError, AttributeError, ValueError) as error:
-                raise EnvError(f"cannot import {env!r}: {error}") from error
-        return lambda config: _make_registered(env, config)
+            return _from_class(env, config) if isinstance(env, type) else env(config)
+        if game := self.game:
+            from su_rllib.envs.atari_game import AtariGame  # OpenCV is slow to load
+
+            return AtariGame(game, self.protocol)
+        if not is_class_path(env):
+            return _make_registered(env, config)
+        try:
+            kind = pkgutil.resolve_name(env)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise EnvError(f"cannot import {env!r}: {error}") from error
+        return _from_class(kind, config)
 
 
-def _class_creator(env_class: Callable[..., gym.Env]) -> Creator:
+def is_class_path(name: str) -> bool:
+    return "." in name and ":" not in name and name not in gym.registry and not find_game(name)
+
+
+def _from_class(kind: Callable[..., gym.Env], config: dict[str, Any]) -> gym.Env:
     """RLlib's environments take their config as one argument, Gymnasium's as keywords."""
-    first = next(iter(inspect.signature(env_class).parameters.values()), None)
-
-    def create(config: dict[str, Any]) -> gym.Env:
-        if first and first.kind is first.POSITIONAL_OR_KEYWORD and first.name not in config:
-            required = first.default is first.empty
-            if required or first.name in CONFIG_PARAMETERS:
-                return env_class(config)
-        return env_class(**config)
-
-    return create
+    first = next(iter(inspect.signature(kind).parameters.values()), None)
+    if first and first.kind is first.POSITIONAL_OR_KEYWORD and first.name not in config:
+        required = first.default is first.empty
+        if required or first.name in CONFIG_PARAMETERS:
+            return kind(config)
+    return kind(**config)
 
 
 def _make_registered(name: str, config: dict[str, Any]) -> gym.Env:
+    if (bare := name.rpartition(":")[2]) not in gym.registry:
+        # Packages such as MinAtar still count on Gymnasium to do this, as it did before 1.0.
+        for plugin in entry_points(group="gymnasium.envs", name=bare.partition("/")[0]):
+            run_import(plugin.value)
     try:
-        # Without the checker, a NaN gets our error instead of a warning before it.
+        # Our own checks name a fault where Gymnasium's would warn of it.
         return gym.make(name, **{"disable_env_checker": True} | config)
     except gym.error.UnregisteredEnv as error:
         known = {bare_name(other): other for other in gym.registry} | games()
-        nearest = difflib.get_close_matches(bare_name(name), known, n=1)
-        hint = f"; did you mean {known[nearest[0]]!r}?" if nearest else ""
+        nearest = difflib.get_close_matches(bare_name(name), known, n=1, cutoff=0.8)
+        hint = "; install the package that registers it, and name its module in `imports`"
+        hint = f"; did you mean {known[nearest[0]]!r}?" if nearest else hint
         raise EnvError(f"{name!r} is no Atari game or Gymnasium environment{hint}") from error
     except (gym.error.Error, ImportError) as error:
         raise EnvError(f"cannot make {name!r}: {error}") from error

@@ -13,8 +13,8 @@ from ray.rllib.algorithms import Algorithm
 from ray.rllib.callbacks.utils import make_callback
 from ray.tune import Checkpoint
 
-from su_rllib.agent.checkpoint.folder import MANIFEST, STATE, verified_files
-from su_rllib.agent.checkpoint.trainer_state import load_trainer, save_trainer
+from su_rllib.agent.checkpoint.folder import MANIFEST
+from su_rllib.agent.checkpoint.trainer_state import load_trainer, save_trainer, stored_blueprint
 from su_rllib.agent.seeds import Purpose, make_rng
 from su_rllib.paths import replace_file, upload
 from su_rllib.rllib.machine import Machine, shrink_to_fit
@@ -37,7 +37,9 @@ class CheckpointCalls(Algorithm):
     @classmethod
     def from_checkpoint(cls, path: Location, filesystem: Any = None, **kwargs: Any) -> Self:
         with _as_checkpoint(path, filesystem).as_directory() as folder:
-            verified_files(Path(folder), (STATE,))
+            origin = stored_blueprint(Path(folder)).origin
+            origin.find_code()
+            origin.register()
             return super().from_checkpoint(folder, **kwargs)
 
     def get_ctor_args_and_kwargs(self) -> tuple[tuple, dict[str, Any]]:
@@ -87,8 +89,11 @@ class CheckpointCalls(Algorithm):
 
     def restore_from_path(self, path: Location, *, filesystem: Any = None) -> None:
         with _as_checkpoint(path, filesystem).as_directory() as folder:
-            verified = str(folder) == self.config._verified_checkpoint  # noqa: SLF001 (our own)
-            state = load_trainer(self.trainer, self.blueprint, Path(folder), verified)
+            self._load(Path(folder))
+
+    def _load(self, folder: Path) -> None:
+        verified = str(folder) == self.config._verified_checkpoint  # noqa: SLF001 (our own)
+        state = load_trainer(self.trainer, self.blueprint, folder, verified)
         self._iteration, self._time_total = state["iteration"], state["seconds"]
         self.tally.set_state(state["scores"])
         self.rounds.set_state(state["rounds"])

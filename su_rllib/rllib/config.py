@@ -1,6 +1,7 @@
 """RLlib's config object over our declared settings."""
 
 import difflib
+import inspect
 import warnings
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from ray.util import log_once
 
 from su_rllib.agent.suitability import atari_task, problems_on_atari, refuse_unsuited
 from su_rllib.core.class_paths import find_class, others_can_import
-from su_rllib.envs.atari import STACK
+from su_rllib.envs.source import EnvSource
 from su_rllib.rllib.config_warnings import TUNES_KEYS, warnings_about
 from su_rllib.rllib.environments import env_source
 from su_rllib.rllib.keys import (
@@ -24,6 +25,7 @@ from su_rllib.rllib.learner import MethodLearner
 from su_rllib.rllib.module import MethodModule
 from su_rllib.rllib.ray_internals import attribute_for
 from su_rllib.rllib.settings import (
+    EnvSettings,
     RunSettings,
     defaults_of,
     method_settings,
@@ -48,6 +50,9 @@ class MethodConfig(AlgorithmConfig):
         self._verified_checkpoint: str | None = None  # the one that the command chose to resume
         self._checked = False  # the command has said all that there is to say of this config
         self._initial_weights: str | None = None  # the command's `restore_weights`
+        self._env_spec: Any = None  # what the command found under a Gymnasium id
+        self._experiment_file: str | None = None
+        self._stored_task: dict[str, Any] | None = None  # a restored agent reads frames as it did
 
     def stop_request(self) -> StopRequest:
         return StopRequest(listening=self._checked)
@@ -65,7 +70,12 @@ class MethodConfig(AlgorithmConfig):
     @property
     def is_atari(self) -> bool:
         """RLlib's would build the environment to guess."""
-        return bool(self.env and env_source(self.env, self.env_config, self.frame_stack).game)
+        return bool(self.env and self.source.game)
+
+    @property
+    def source(self) -> EnvSource:
+        keys = EnvSettings(wrappers=self.wrappers, imports=self.imports)
+        return env_source(self.env, vars(self) | dict(keys))
 
     @property
     def settings(self) -> RunSettings:
@@ -77,7 +87,8 @@ class MethodConfig(AlgorithmConfig):
         return {
             "run": self.run,
             "settings": method_settings(self.run, self.settings).model_dump(),
-            "stack": STACK if self.is_atari else self.frame_stack or 1,
+            "stack": self.source.stack if self.env else self.frame_stack or 1,
+            "stored_task": self._stored_task,
             "seed": self.seed,
         }
 
@@ -98,6 +109,13 @@ class MethodConfig(AlgorithmConfig):
         self._refuse_unknown(kwargs)
         return super().training(**kwargs)
 
+    def evaluation(self, **kwargs: Any) -> Self:
+        """RLlib sends every key that starts with `evaluation_` here, ours too."""
+        theirs = inspect.signature(AlgorithmConfig.evaluation).parameters
+        for name in (kwargs.keys() - theirs.keys()) & settings_class(self.run).model_fields.keys():
+            setattr(self, name, kwargs.pop(name))
+        return super().evaluation(**kwargs)
+
     def update_from_dict(self, config_dict: dict[str, Any]) -> Self:
         self._refuse_unknown(config_dict)
         return super().update_from_dict(self._with_one_batch_size(config_dict))
@@ -113,8 +131,7 @@ class MethodConfig(AlgorithmConfig):
         for key, path in (("torso", self.torso), ("method", self.run)):
             if path and not others_can_import(path):  # so runners are sent the class itself
                 self.__dict__[key] = find_class(path, object)
-        if self.is_atari:  # any other task is known only once it has been built
-            source = env_source(self.env, self.env_config, self.frame_stack)
+        if self.env and (source := self.source).shows_the_screen:  # others must be built first
             own = method_settings(self.run, self.settings)
             refuse_unsuited(problems_on_atari(own, atari_task(source.protocol)))
         if not (self.in_evaluation or self._checked):

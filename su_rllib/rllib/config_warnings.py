@@ -11,7 +11,7 @@ from ray.tune.result import STDERR_FILE, STDOUT_FILE, TRIAL_INFO
 from su_rllib.agent.actor import task_of
 from su_rllib.agent.rehearsal import has_users_code, rehearse, unread_network_keys
 from su_rllib.core.class_paths import others_can_import
-from su_rllib.rllib.environments import env_source
+from su_rllib.envs.atari import sticky_notice
 from su_rllib.rllib.keys import callbacks_never_called, changed_keys, take_always_so
 from su_rllib.rllib.settings import keys_without_effect, method_settings, settings_class
 
@@ -29,6 +29,9 @@ RLLIB_APPLIES = {
 }
 BOOKKEEPING = {
     "_checked",
+    "_env_spec",
+    "_experiment_file",
+    "_stored_task",
     "_initial_weights",
     "_per_module_overrides",
     "_step_limit",
@@ -42,15 +45,19 @@ BOOKKEEPING = {
 
 def warnings_about(config: Any) -> list[str]:
     """Raises a ValueError if a user's class breaks the contract."""
-    return [*_of_classes(config), *_of_keys(config)]
+    return [*_of_classes(config), *_of_keys(config), *_of_env(config)]
+
+
+def _of_env(config: Any) -> Iterator[str]:
+    if config.is_atari and (notice := sticky_notice(config.env, config.env_config)):
+        yield notice
 
 
 def _of_classes(config: Any) -> Iterator[str]:
     own = method_settings(config.run, config.settings)
     if not (config.env and has_users_code(config.run, own)):
         return
-    source = env_source(config.env, config.env_config, config.frame_stack)
-    with closing(source.build(1, context=lambda keys, _: EnvContext(keys, 0))) as envs:
+    with closing(config.source.build(1, context=lambda keys, _: EnvContext(keys, 0))) as envs:
         task = task_of(envs)
     rehearse(config.run, task, own)
     for name, reason in unread_network_keys(config.run, task, own).items():

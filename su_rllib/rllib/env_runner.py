@@ -20,9 +20,8 @@ from su_rllib.agent.devices import act_in_bfloat16, has_amx
 from su_rllib.agent.games import Games, play_games
 from su_rllib.agent.seeds import Purpose, make_rng
 from su_rllib.core.transitions import Fragment, NonFiniteError
-from su_rllib.envs.base import Envs
+from su_rllib.envs.base import EnvError, Envs
 from su_rllib.rllib.config import MethodConfig
-from su_rllib.rllib.environments import env_source
 from su_rllib.rllib.module import Weights
 from su_rllib.rllib.policy import SUTorchPolicy
 
@@ -51,7 +50,7 @@ class MethodEnvRunner(EnvRunner, Checkpointable):
     def __init__(self, *, config: MethodConfig, **kwargs: Any):
         super().__init__(config=config, **kwargs)
         self.settings = self.config.settings
-        self.source = env_source(config.env, config.env_config, config.frame_stack)
+        self.source = config.source
         cpus = "num_cpus_per_env_runner" if self.worker_index else "num_cpus_for_main_process"
         self.threads = max(1, int(getattr(self.settings, cpus)))
         if self.worker_index:
@@ -76,7 +75,7 @@ class MethodEnvRunner(EnvRunner, Checkpointable):
             fragment = self._actor_for(request).play(
                 self.settings.fragment_length, request.first_step
             )
-        except NonFiniteError:
+        except (NonFiniteError, EnvError):
             raise
         except Exception:
             self._env_errors.append(now := time.monotonic())
@@ -105,12 +104,13 @@ class MethodEnvRunner(EnvRunner, Checkpointable):
             self.config.explore if self.config.in_evaluation else overrides and overrides.explore
         )
         count = min(episodes, self.settings.num_envs_per_env_runner)
-        envs = self._build_envs(count, overrides.env_config if overrides else {})
+        limit = self.settings.evaluation_max_episode_steps
+        envs = self._build_envs(count, overrides.env_config if overrides else {}, limit)
         try:
             method = self.module.method
             behaviour = Explorer(method, rng, not explore, method.epsilon(step) if explore else 0)
             stopping = self.config.stop_request()
-            return play_games(envs, behaviour, episodes, rng, method.settings, stopping)
+            return play_games(envs, behaviour, episodes, rng, method.settings, stopping, limit)
         finally:
             envs.close()
 
@@ -135,13 +135,16 @@ class MethodEnvRunner(EnvRunner, Checkpointable):
         )
         return self.actor
 
-    def _build_envs(self, count: int, overrides: dict[str, Any] | None = None) -> Envs:
+    def _build_envs(
+        self, count: int, overrides: dict[str, Any] | None = None, step_limit: int | None = None
+    ) -> Envs:
         def context(env_config: Any, index: int) -> EnvContext:
             return EnvContext(
                 env_config, self.worker_index or 0, index, num_workers=self.num_workers
             )
 
-        return self.source.with_config(overrides or {}).build(count, self.threads, context)
+        source = self.source.with_config(overrides or {})
+        return source.build(count, self.threads, context, step_limit)
 
     def get_spaces(self) -> dict[str, tuple[Space, Space]]:
         return {INPUT_ENV_SPACES: self.spaces, DEFAULT_MODULE_ID: self.spaces}

@@ -1,20 +1,39 @@
 """Environments as RLlib names them."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
+import gymnasium as gym
+
 from su_rllib.envs.base import EnvError
-from su_rllib.envs.source import EnvSource
+from su_rllib.envs.source import Creator, EnvSource
 from su_rllib.rllib.ray_internals import registered_env
 
 
-def env_source(env: Any, env_config: Mapping[str, Any], frame_stack: int | None) -> EnvSource:
+@dataclass
+class OwnCreator:
+    """What we give to `register_env` for RLlib's algorithms. It changes no name's meaning."""
+
+    create: Creator
+
+    def __call__(self, config: dict[str, Any]) -> gym.Env:
+        return self.create(config)
+
+
+def env_source(env: Any, config: Mapping[str, Any]) -> EnvSource:
     """A name given to `register_env` comes before any other meaning."""
     if env is None:
         raise EnvError("the config names no environment; call `config.environment(...)`")
-    if isinstance(env, str):
-        env = registered_env(env) or env
-    return EnvSource(env, env_config, frame_stack)
+    if spec := config.get("_env_spec"):  # it may have been registered in the command alone
+        gym.registry.setdefault(spec.id, spec)
+    keys: dict[str, Any] = {name: config.get(name) or () for name in ("wrappers", "imports")}
+    env_config = config.get("env_config")
+    env_config = env_config if isinstance(env_config, Mapping) else {}
+    EnvSource("", **keys).run_imports()
+    if isinstance(env, str) and (found := registered_env(env)):
+        env = env if isinstance(found, OwnCreator) else found
+    return EnvSource(env, env_config, config.get("frame_stack"), **keys)
 
 
 def env_name(env: Any) -> str:

@@ -4,7 +4,9 @@ import math
 import os
 import secrets
 import time
+from dataclasses import asdict
 from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,11 +18,13 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.tune.utils import deep_update
 
 from su_rllib.agent.blueprint import Blueprint
+from su_rllib.agent.checkpoint.trainer_state import stored_blueprint
 from su_rllib.agent.checkpoint.transfer import load_weights
 from su_rllib.agent.inference.agent import as_batch
+from su_rllib.agent.origin import Origin
 from su_rllib.agent.seeds import Purpose, make_rng
 from su_rllib.agent.trainer import Trainer
-from su_rllib.paths import locate
+from su_rllib.paths import AnyPath, locate
 from su_rllib.rllib.checkpoint_calls import CheckpointCalls
 from su_rllib.rllib.config import MethodConfig
 from su_rllib.rllib.environments import env_name
@@ -32,6 +36,7 @@ from su_rllib.rllib.rounds import Rounds
 
 
 class MethodAlgorithm(CheckpointCalls, Algorithm):
+    config: MethodConfig
     config_class: ClassVar[type[MethodConfig]]
     _copied_version: tuple[int, ...] | None = None  # of the weights in `get_policy`'s policy
 
@@ -70,7 +75,13 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
     def blueprint(self) -> Blueprint:
         method, config = self.trainer.method, self.config
         own = method.settings.model_dump(mode="json")
-        return Blueprint(config.run, env_name(config.env), config.env_config, method.task, own)
+        source = config.source
+        origin = Origin.of(source, (config.run, method.settings.torso), config._experiment_file)  # noqa: SLF001
+        wrappers, imports = list(source.wrappers), list(source.imports)
+        name = env_name(config.env)
+        return Blueprint(
+            config.run, name, config.env_config, method.task, own, wrappers, imports, origin
+        )
 
     def step(self) -> dict[str, Any]:
         """Rounds until the iteration is long enough, then any evaluation that is due."""
@@ -128,6 +139,7 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
         result = evaluation_result(
             [score for games in played for score in games.returns],
             [length for games in played for length in games.lengths],
+            sum(games.cut for games in played),
         )
         self._callback("on_evaluate_end", evaluation_metrics=result)
         return result
@@ -176,14 +188,27 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
             kill_runners(self.env_runner_group)
         super().cleanup()
 
-    def restore_from_path(self, *args: Any, **kwargs: Any) -> None:
+    def _load(self, folder: Path) -> None:
         self._copied_version = None
-        super().restore_from_path(*args, **kwargs)
+        self._read_frames_as(folder)
+        super()._load(folder)
 
     def restore_weights(self, path: str | os.PathLike[str]) -> None:
         """Take a checkpoint's network, and nothing else of its run, to carry it to another task."""
         self._copied_version = None
-        load_weights(self.trainer, self.blueprint, locate(path))
+        self._read_frames_as(folder := locate(path))
+        load_weights(self.trainer, self.blueprint, folder)
+
+    def _read_frames_as(self, folder: AnyPath) -> None:
+        """A stored agent may scale frames otherwise than a new one would, or have other layers."""
+        own = self.trainer.method.task
+        if (wanted := own.read_as(stored_blueprint(folder).task)) != own:
+            self.cleanup()
+            self.__dict__.pop("_callers_policy", None)
+            self.config = self.config.copy(copy_frozen=False)
+            self.config.update_from_dict({"_stored_task": asdict(wanted), "_initial_weights": None})
+            self.config.freeze()
+            self.setup(self.config)
 
     @cached_property
     def _callers_policy(self) -> SUTorchPolicy:

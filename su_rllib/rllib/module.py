@@ -29,6 +29,8 @@ class MethodModule(TorchRLModule):
     def setup(self) -> None:
         config = self.model_config
         task = Task.from_spaces(self.observation_space, self.action_space, config["stack"])
+        if stored := config.get("stored_task"):
+            task = task.read_as(Task.from_dict(stored))
         settings = method_class(config["run"]).settings_class(**config["settings"])
         self.method = build_method(config["run"], task, settings, config["seed"])
 

@@ -1,6 +1,7 @@
 """The policy through which every runner acts."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,9 @@ class SUTorchPolicy(TorchPolicyV2):
             self.module_config, options = config.module_config(), config.to_dict()
         options |= {"_module_config": self.module_config, "num_gpus": 0}
         super().__init__(observation_space, action_space, options)
+        # RLlib stores a policy's spaces without what a flattened one remembers.
+        task = asdict(self.model.method.task)
+        self.config["_module_config"] = self.module_config | {"stored_task": task}
         rng = np.random.default_rng(self.module_config["seed"])
         self.explorer = Explorer(self.model.method, rng)
 

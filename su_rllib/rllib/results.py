@@ -23,8 +23,11 @@ def game_statistics(returns: Sequence[float], lengths: Sequence[int]) -> dict[st
     }
 
 
-def evaluation_result(returns: Sequence[float], lengths: Sequence[int]) -> dict[str, Any]:
-    return {"env_runners": game_statistics(returns, lengths) | {"num_episodes": len(returns)}}
+def evaluation_result(
+    returns: Sequence[float], lengths: Sequence[int], cut: int = 0
+) -> dict[str, Any]:
+    counts = {"num_episodes": len(returns), "num_episodes_cut": cut}
+    return {"env_runners": game_statistics(returns, lengths) | counts}
 
 
 class Tally:

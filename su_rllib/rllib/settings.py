@@ -14,9 +14,11 @@ from pydantic import (
     model_validator,
 )
 
+from su_rllib.agent.games import LONGEST_GAME_STEPS
 from su_rllib.agent.settings import TrainingSettings
 from su_rllib.core.contract import ContractError
 from su_rllib.core.settings import FIXED, Settings
+from su_rllib.envs.wrapping import Imports, Wrappers
 from su_rllib.methods import method_class
 from su_rllib.methods.base import Method, MethodSettings
 
@@ -31,13 +33,20 @@ class EvaluationOverrides(Settings):
     """Keys that replace the training environment's."""
 
 
-class RunSettings(TrainingSettings):
+class EnvSettings(Settings):
+    wrappers: Annotated[Wrappers, FIXED] = ()
+    """[Gymnasium wrappers](environments.md#wrappers-and-imports) by class path, innermost first."""
+    imports: Imports = ()
+    """Modules that every process imports before it builds the environment."""
+
+
+class RunSettings(EnvSettings, TrainingSettings):
     seed: Annotated[NonNegativeInt | None, FIXED] = Field(None, lt=2**31)
     """Seeds weights, environments and sampling. Null: different every time."""
     env_config: Annotated[dict[str, Any], FIXED] = Field(default_factory=dict)
     """Arguments for the environment."""
     frame_stack: Annotated[PositiveInt | None, FIXED] = None
-    """Frames in an observation. Null: 4 on Atari, else 1."""
+    """Frames in an observation. Null: 4 on Atari's screen, else 1."""
     num_env_runners: NonNegativeInt = 0
     """Processes that play. With 0 the learner's process does. `auto` in experiment files."""
     num_envs_per_env_runner: PositiveInt = 8
@@ -74,6 +83,8 @@ class RunSettings(TrainingSettings):
     """Whole games in one evaluation."""
     evaluation_duration_unit: Literal["episodes"] = "episodes"
     """Evaluation always counts whole games."""
+    evaluation_max_episode_steps: PositiveInt = LONGEST_GAME_STEPS
+    """Steps after which an evaluation's game is cut, and counted in `num_episodes_cut`."""
     evaluation_num_env_runners: NonNegativeInt = 0
     """Processes that share an evaluation's games. With 0 the learner's process plays them."""
     evaluation_config: EvaluationOverrides | None = None

@@ -20,7 +20,7 @@ class Recall(gym.Env):
             self.observation_space = Discrete(max(2, like.num_states), start=like.first_state)
             self.frames = [like.first_state, like.first_state + 1]
         else:
-            top = 255 if like.dtype == "uint8" else 1
+            top = int(max(like.high, default=255)) if like.dtype == "uint8" else 1
             self.observation_space = Box(0, top, like.frame_shape, np.dtype(like.dtype).type)
             pattern = np.random.default_rng(0).integers(2, size=like.frame_shape)
             self.frames = (top * np.array([pattern, 1 - pattern])).astype(like.dtype)

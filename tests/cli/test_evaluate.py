@@ -90,6 +90,16 @@ def test_a_gymnasium_environment_can_be_filmed(tmp_path):
     assert len(imageio.imread(tmp_path / "v.gif")) > 5
 
 
+def test_an_endless_game_is_cut_and_one_without_a_picture_is_filmed(tmp_path):
+    loop = Loop(env="tests.odd_envs.Counter")
+    save_trainer(loop.trainer, loop.blueprint, tmp_path, {}, replay=False)
+    film = ("--video", tmp_path / "v.gif", "--video-steps", 3)
+    score = evaluate(tmp_path, tmp_path, "--episodes", 2, "--max-episode-steps", 5, *film)
+    assert (score["cut"], score["returns"]) == (2, [-5, -5])
+    assert "cut at 5 steps" in score["protocol"]["summary"]
+    assert len(imageio.imread(tmp_path / "v.gif")) == 3
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

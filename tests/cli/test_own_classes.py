@@ -37,6 +37,7 @@ def test_the_docs_example_from_the_wheel(tmp_path, installed):
     for pickled in trial.folder.glob("checkpoint_*/*.pkl"):
         texts = [arg for _, arg, _ in pickletools.genops(pickled.read_bytes())]
         assert not any(text == "mine" or "cloudpickle" in str(text) for text in texts)
+    (tmp_path / "mine.py").rename(tmp_path / "moved.py")
     refusal = installed("evaluate mine", tmp_path / "results").finish(2)
     assert re.search("cannot import mine.Boltzmann.*PYTHONPATH", refusal)
 

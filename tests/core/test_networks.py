@@ -42,7 +42,7 @@ def test_every_pixel_reaches_the_network(seed):
     strides = rng.integers(1, 4, (rng.integers(1, 3), 2))
     filters = [[2, (s + rng.integers(0, 4, 2)).tolist(), s.tolist()] for s in strides]
     settings = TorsoSettings(conv_filters=filters if seed % 3 else None)
-    sides = (pixels_read(settings.convolutions) + rng.integers(0, 12, 2)).tolist()
+    sides = (pixels_read(settings.filters) + rng.integers(0, 12, 2)).tolist()
     task = Task((*sides, 1) if seed % 2 and sides[0] > 1 else tuple(sides), "float32", 2, stack=2)
     torso = make_torso(task, None, 8, settings)
     for parameter in torso.parameters():
@@ -55,8 +55,8 @@ def test_every_pixel_reaches_the_network(seed):
 @pytest.mark.parametrize(("kernel", "stride"), [(3, 3), (5, 2), (6, 4), ((4, 3), (2, 3)), (3, 1)])
 def test_any_first_convolution_is_the_one_asked_for(kernel, stride):
     settings = TorsoSettings(conv_filters=[[1, kernel, stride]])
-    ((_, kernel, stride),) = settings.convolutions
-    sides = pixels_read(settings.convolutions, (3, 4))
+    ((_, kernel, stride),) = settings.filters
+    sides = pixels_read(settings.filters, (3, 4))
     torso = make_torso(Task(sides, "float32", 2, stack=2), None, 8, settings)
     torso.convolutions[1] = torch.nn.Identity()
     images = torch.randn(1, 2, *sides, generator=torch.Generator().manual_seed(0))

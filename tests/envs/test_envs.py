@@ -65,7 +65,7 @@ def test_ids_class_paths_and_classes(env, config, shape):
     ("env", "message"),
     [
         ("Pendulum-v1", "continuous"),
-        ("Blackjack-v1", "only Box and Discrete"),
+        ("tests.odd_envs.Masked", "action_mask"),
         ("ALE/Brekout-v5", "did you mean 'breakout'"),
         ("no.such.Env", "cannot import"),
     ],

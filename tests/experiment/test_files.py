@@ -300,7 +300,7 @@ def test_no_value_in_any_place_gives_a_traceback(write, run):
         config.num_workers config.num_gpus config.exploration_config config.evaluation_config
         config.frame_stack config.callbacks config.prioritized_replay config.final_epsilon
         config.rollout_fragment_length config.model.dim candidates scheduler scheduler.type wandb
-        checkpoint_config checkpoint_score_attr restore num_samples"""
+        checkpoint_config checkpoint_score_attr restore num_samples wrappers config.imports"""
     values = [
         "",
         "x",
@@ -353,7 +353,10 @@ def test_the_search_is_twelve_balanced_settings_with_the_papers_choice_among_the
         ("ray-atari-apex-dqn", ["APEX"]),
         ("ray-atari-dqn", ["framework"]),
         ("ray-compact-regression-test", ["APEX", "A2C"]),
-        ("ray-pong-dqn", ["framework", "nondeterministic", "grayscale", "zero_mean"]),
+        (
+            "ray-pong-dqn",
+            ["framework", "compress_observations", "nondeterministic", "grayscale", "zero_mean"],
+        ),
     ],
 )
 def test_public_files_that_cannot_run_are_refused_by_name(name, named):
@@ -382,7 +385,7 @@ def test_public_files_resolve_to_what_their_authors_meant():
 
 
 def test_rllibs_own_algorithms_get_four_frames_a_step():
-    from su_rllib.experiment.spec.algorithms.stock import make_atari
+    from su_rllib.rllib.stock_envs import make_atari
 
     env = make_atari("pong", 84, {})
     observation, _ = env.reset(seed=0)

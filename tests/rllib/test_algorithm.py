@@ -304,6 +304,34 @@ def test_every_format_version_still_trains_on(version):
     restored.stop()
 
 
+@pytest.mark.parametrize(
+    ("dtype", "runners"), [("uint8", 0), pytest.param("bool", 1, marks=pytest.mark.slow)]
+)
+def test_a_grid_agent_of_format_1_trains_on_with_its_own_scaling_and_layers(
+    dtype, runners, tmp_path
+):
+    old = load_agent(ROOT / "tests/fixtures/format_1_grids" / dtype)
+    keys = {"hiddens": [8], "feature_dim": 4, "num_env_runners": runners}
+    grid = np.eye(4, dtype=dtype)[..., None]
+    with built(env="tests.toy_envs.Lit", env_config={"dtype": dtype}, **keys) as algorithm:
+        assert algorithm.trainer.method.task != old.method.task
+        algorithm.restore(str(old.path))
+        algorithm.save(tmp_path)
+        assert (load_agent(tmp_path).q_values(grid) == old.q_values(grid)).all()
+        assert algorithm.compute_single_action(grid, explore=False) == old.act(grid)
+        assert algorithm.train()["replay_size"] > old.steps
+    restored = Algorithm.from_checkpoint(str(tmp_path))
+    assert restored.trainer.method.task == old.method.task
+    restored.stop()
+
+
+def test_an_endless_evaluation_game_is_cut_and_counted():
+    keys = {"evaluation_max_episode_steps": 7, "evaluation_duration": 3, "evaluation_interval": 1}
+    with built(env="tests.odd_envs.Counter", num_envs_per_env_runner=2, **keys) as algorithm:
+        games = algorithm.train()["evaluation"]["env_runners"]
+    assert (games["num_episodes_cut"], games["episode_return_mean"]) == (3, -7)
+
+
 @pytest.mark.slow
 def test_a_small_network_on_a_small_screen_plays_remotely_and_is_restored(tmp_path):
     keys = SMALL_IMAGE_NETWORK | {"env_config": {"screen_size": 20}, "num_envs_per_env_runner": 2}

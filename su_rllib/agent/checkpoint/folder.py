@@ -80,9 +80,18 @@ def verified_files(
     return files
 
 
+def is_rllibs_own(folder: AnyPath) -> bool:
+    return (folder / "learner_group").is_dir()
+
+
 def _manifest(folder: AnyPath) -> dict[str, Any]:
     if not folder.is_dir():
         raise CheckpointError(f"there is no checkpoint at {folder}")
+    if is_rllibs_own(folder):
+        raise CheckpointError(
+            f"{folder} is of one of RLlib's own algorithms; `rllib evaluate` scores it, and "
+            "`Algorithm.from_checkpoint` opens it"
+        )
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         check_version(manifest["format_version"], folder)

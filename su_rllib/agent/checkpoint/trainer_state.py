@@ -102,6 +102,11 @@ def load_trainer(
     return state["run"]
 
 
+def stored_blueprint(folder: AnyPath) -> Blueprint:
+    state = json.loads(verified_files(folder, (STATE,))[STATE].read_bytes())
+    return Blueprint.from_dict(state["blueprint"])
+
+
 def refuse_conflicts(conflicts: dict[str, tuple[Any, Any]], folder: AnyPath) -> None:
     if conflicts:
         changed = "; ".join(f"{key} was {old}, not {new}" for key, (old, new) in conflicts.items())

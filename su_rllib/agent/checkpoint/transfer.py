@@ -1,14 +1,13 @@
 """Starting a new run from a checkpoint's network."""
 
-import json
 import logging
 
 import safetensors.torch
 
 from su_rllib.agent.blueprint import Blueprint
-from su_rllib.agent.checkpoint.folder import STATE, WEIGHTS, verified_files
+from su_rllib.agent.checkpoint.folder import WEIGHTS, verified_files
 from su_rllib.agent.checkpoint.migrations import fitted_weights
-from su_rllib.agent.checkpoint.trainer_state import refuse_conflicts
+from su_rllib.agent.checkpoint.trainer_state import refuse_conflicts, stored_blueprint
 from su_rllib.agent.trainer import Trainer
 from su_rllib.paths import AnyPath
 
@@ -17,8 +16,8 @@ logger = logging.getLogger(__name__)
 
 def load_weights(trainer: Trainer, blueprint: Blueprint, folder: AnyPath) -> None:
     """The posterior stays the prior, and a layer made for another number of actions stays new."""
-    files, method = verified_files(folder, (STATE, WEIGHTS)), trainer.method
-    saved = Blueprint.from_dict(json.loads(files[STATE].read_bytes())["blueprint"])
+    files, method = verified_files(folder, (WEIGHTS,)), trainer.method
+    saved = stored_blueprint(folder)
     refuse_conflicts(saved.network_conflicts(blueprint.run, method.settings, method.task), folder)
     weights = safetensors.torch.load(files[WEIGHTS].read_bytes())
     weights, own = fitted_weights(weights, saved.build_method(), folder), method.state_dict()

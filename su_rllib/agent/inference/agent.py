@@ -1,21 +1,24 @@
 """A trained agent, asked in NumPy: its actions, its values and its posterior."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor
 
 from su_rllib.agent.blueprint import Blueprint
 from su_rllib.core.task import Task
+from su_rllib.envs.flattening import flattener
 from su_rllib.methods.base import Method
 from su_rllib.methods.successor import Successor
 from su_rllib.paths import AnyPath
 
 
-def as_batch(task: Task, observations: ArrayLike) -> tuple[Tensor, bool]:
+def as_batch(task: Task, observations: Any) -> tuple[Tensor, bool]:
     """The observations as a batch, and whether they were a single one."""
+    if task.parts:
+        observations = flattener(task.parts).each(observations)
     array, shape = np.array(observations), task.observation_shape
     single = array.shape == shape
     if not single and array.shape[1:] != shape:
@@ -35,21 +38,21 @@ class Agent:
         self.steps = steps
         self.path = path
 
-    def act(self, observations: ArrayLike) -> np.ndarray | int:
+    def act(self, observations: Any) -> np.ndarray | int:
         """The greedy action."""
         actions = self._answer(lambda batch: self.method.act_greedily(batch)[0], observations)
         return actions if actions.ndim else int(actions)
 
-    def q_values(self, observations: ArrayLike) -> np.ndarray:
+    def q_values(self, observations: Any) -> np.ndarray:
         """Mean action values, [actions] or [batch, actions]."""
         return self._answer(self.method.q_values, observations)
 
-    def q_std(self, observations: ArrayLike) -> np.ndarray:
+    def q_std(self, observations: Any) -> np.ndarray:
         """The posterior standard deviation of each of `q_values`."""
         return self._answer(self._deviations, observations)
 
     def sample_q(
-        self, observations: ArrayLike, count: int, seed: int | np.random.Generator | None = None
+        self, observations: Any, count: int, seed: int | np.random.Generator | None = None
     ) -> np.ndarray:
         """Draws of Q as it explores, [count, actions] or [count, batch, actions].
 
@@ -64,11 +67,11 @@ class Agent:
         draws = torch.stack([method.explore(batch, each, rng)[1] for each in hypotheses])
         return (draws[:, 0] if single else draws).numpy()
 
-    def phi(self, observations: ArrayLike) -> np.ndarray:
+    def phi(self, observations: Any) -> np.ndarray:
         """SU's features φ̂, [actions, features] or [batch, actions, features]."""
         return self._answer(self._successor().features, observations)
 
-    def psi(self, observations: ArrayLike) -> np.ndarray:
+    def psi(self, observations: Any) -> np.ndarray:
         """SU's successor features ψ̂, shaped as `phi`."""
         return self._answer(self._successor().network.psi, observations)
 
@@ -80,7 +83,7 @@ class Agent:
         """SU's Σ̂w, [features, features]."""
         return self._successor().posterior.covariance.numpy()
 
-    def _answer(self, function: Callable[[Tensor], Tensor], observations: ArrayLike) -> np.ndarray:
+    def _answer(self, function: Callable[[Tensor], Tensor], observations: Any) -> np.ndarray:
         batch, single = as_batch(self.method.task, observations)
         answers = function(batch).numpy()
         return answers[0] if single else answers

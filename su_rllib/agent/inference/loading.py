@@ -12,6 +12,7 @@ from su_rllib.agent.checkpoint.folder import (
     STATE,
     WEIGHTS,
     CheckpointError,
+    is_rllibs_own,
     verified_files,
 )
 from su_rllib.agent.checkpoint.migrations import fitted_weights
@@ -50,4 +51,6 @@ def find_agents(path: AnyPath) -> list[AnyPath]:
 
 def _has_arrived(folder: AnyPath) -> bool:
     """A folder on disk gets its name last, and an upload its manifest."""
-    return folder.is_dir() if isinstance(folder, Path) else (folder / MANIFEST).exists()
+    if isinstance(folder, Path):
+        return folder.is_dir()
+    return (folder / MANIFEST).exists() or is_rllibs_own(folder)

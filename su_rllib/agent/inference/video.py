@@ -1,8 +1,10 @@
 """A film of one game, with each action's value and uncertainty beside it."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import imageio.v2 as imageio
 import numpy as np
@@ -12,7 +14,6 @@ from PIL import Image, ImageDraw, ImageFont
 from su_rllib.agent.acting import Explorer, Redraws
 from su_rllib.agent.seeds import env_seeds
 from su_rllib.envs.atari import AtariEnvs
-from su_rllib.envs.gym_envs import GymEnvs
 from su_rllib.envs.source import EnvSource
 
 STEPS_PER_SECOND = 15  # Atari's own pace
@@ -22,51 +23,74 @@ BACKGROUND, INK, TAKEN, BAND = "#14171f", "#d5dae5", "#ffc83d", "#3f6fb5"
 
 
 def film_game(source: EnvSource, explorer: Explorer, path: Path, most_steps: int) -> None:
-    """Write an MP4 or a GIF, by `path`'s ending."""
+    write_film(_scenes(source, explorer, most_steps), path)
+
+
+def write_film(scenes: Iterable[tuple[np.ndarray, Image.Image | None]], path: Path) -> None:
+    """Screens, each with any panel beside it, as an MP4 or a GIF by `path`'s ending."""
     gif = path.suffix.lower() == ".gif"
     options = {"duration": 1000 / STEPS_PER_SECOND, "loop": 0} if gif else {"fps": STEPS_PER_SECOND}
     with ExitStack() as stack:
         writer = None
-        for picture in _pictures(source, explorer, most_steps):
+        for screen, panel in scenes:
             writer = writer or stack.enter_context(imageio.get_writer(path, **options))
-            writer.append_data(np.asarray(picture))
+            writer.append_data(np.asarray(_compose(screen, panel)))
 
 
-def _pictures(source: EnvSource, explorer: Explorer, most_steps: int) -> Iterator[Image.Image]:
-    method, seeds = explorer.method, env_seeds(explorer.rng, 1)
-    names = [f"action {method.task.first_action + n}" for n in range(method.task.num_actions)]
+def screen_of(env: Any, frame: Any) -> np.ndarray:
+    """Its picture in RGB bytes or, if it draws none, the observation in shades of grey."""
+    with suppress(NotImplementedError):
+        if np.ndim(picture := env.render()) in (2, 3):
+            picture = np.asarray(picture)
+            picture = (
+                picture * 255 if picture.dtype.kind in "bf" and picture.max() <= 1 else picture
+            )
+            return np.asarray(Image.fromarray(picture.astype(np.uint8).squeeze()).convert("RGB"))
+    values = np.atleast_2d(np.asarray(frame, float))
+    values = values.reshape(*values.shape[:2], -1).mean(2)
+    shades = 255 * (values - min(0, values.min())) / max(np.ptp(values), abs(values).max(), 1e-9)
+    return np.repeat(shades.astype(np.uint8)[..., None], 3, 2)
+
+
+def _scenes(
+    source: EnvSource, explorer: Explorer, most_steps: int
+) -> Iterator[tuple[np.ndarray, Image.Image]]:
+    method, seeds, twin = explorer.method, env_seeds(explorer.rng, 1), None
+    task = method.task
+    names = [f"action {task.first_action + n}" for n in range(task.num_actions)]
     with ExitStack() as stack:
-        rendering = {} if source.game else {"render_mode": "rgb_array"}
-        envs = stack.enter_context(closing(source.with_config(rendering).build(1)))
-        if source.game:  # a twin, with the same seed and actions, shows the game in colour
-            twin = AtariEnvs(source.game, source.protocol, 1, 1, screens=True)
+        envs: Any = stack.enter_context(closing(replace(source, draws=True).build(1)))
+        if isinstance(envs, AtariEnvs):  # a twin, with the same seed and actions, is in colour
+            twin = AtariEnvs(str(source.game), source.protocol, 1, 1, screens=True)
             screens, names = stack.enter_context(closing(twin)).reset(seeds), twin.action_names()
         observations, hypotheses, score = envs.reset(seeds), explorer.draw(1), 0.0
         redraws = Redraws(explorer, method.settings, 1)
         for _ in range(most_steps):
             actions = explorer.act(observations, hypotheses, 0)[0]
-            inputs = torch.as_tensor(observations, dtype=getattr(torch, method.task.dtype))
+            inputs = torch.as_tensor(observations, dtype=getattr(torch, task.dtype))
             values, deviations = method.q_values(inputs)[0], method.q_deviations(inputs)
             spreads = None if deviations is None else deviations[0].numpy()
-            taken = int(actions[0]) - method.task.first_action
-            screen = envs.render() if isinstance(envs, GymEnvs) else screens[0, -1]
-            yield _compose(screen, _panel(names, values.numpy(), spreads, taken, score))
+            taken = int(actions[0]) - task.first_action
+            frame = observations[0, -1] if task.stack > 1 else observations[0]
+            if task.num_states:
+                frame = np.arange(task.num_states) == frame - task.first_state
+            screen = screens[0, -1] if twin else screen_of(envs.envs[0], frame)
+            yield screen, _panel(names, values.numpy(), spreads, taken, score)
             step = envs.step(actions)
             if step.terminated[0] or step.truncated[0]:
                 return
-            if source.game:
+            if twin:
                 screens = twin.step(actions).observations
             redraws.after_step(hypotheses, step.life_lost)
             observations, score = step.observations, score + float(step.rewards[0])
 
 
-def _compose(screen: np.ndarray, panel: Image.Image) -> Image.Image:
-    if screen.ndim != 3:
-        raise ValueError("this environment draws no picture, so it cannot be filmed")
-    width = 16 * max(1, round(screen.shape[1] * HEIGHT / screen.shape[0] / 16))
-    picture = Image.new("RGB", (width + PANEL_WIDTH, HEIGHT))
+def _compose(screen: np.ndarray, panel: Image.Image | None) -> Image.Image:
+    width = 16 * min(max(1, round(screen.shape[1] * HEIGHT / screen.shape[0] / 16)), 64)
+    picture = Image.new("RGB", (width + (PANEL_WIDTH if panel else 0), HEIGHT))
     picture.paste(Image.fromarray(screen).resize((width, HEIGHT), Image.Resampling.NEAREST))
-    picture.paste(panel, (width, 0))
+    if panel:
+        picture.paste(panel, (width, 0))
     return picture
 
 

@@ -31,6 +31,8 @@ def make_torso(
     if settings.torso:
         return UserTorso(task, hiddens or [], settings, members)
     if settings.convolves(task):
-        return ImageTorso(task, hiddens or [image_hidden], settings, members)
+        return ImageTorso(
+            task, hiddens or [settings.image_hidden(task, image_hidden)], settings, members
+        )
     kind = VectorTorso if task.num_states is None else StateTorso
     return kind(task, hiddens or [128, 128], settings, members)

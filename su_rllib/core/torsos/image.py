@@ -34,7 +34,7 @@ class ImageTorso(TwoPartTorso):
 
     def __init__(self, task: Task, hiddens: Sequence[int], settings: TorsoSettings, members: int):
         super().__init__()
-        self.image, layers = ImageShape.of(task), settings.convolutions
+        self.image, layers = ImageShape.of(task), settings.convolutions(task)
         self.outputs = outputs_covering(layers, self.image.sides)
         self.padded = pixels_read(layers, self.outputs)
         self.scaler = make_scaler(task, settings)

@@ -4,7 +4,7 @@ import json
 import re
 import secrets
 import time
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from su_rllib.agent.checkpoint.folder import (
@@ -80,6 +80,7 @@ def _new_record(trial: TrialPlan, experiment: str, trial_id: str) -> Record:
         sample=trial.sample,
         created=time.time(),
         protocol=trial.protocol,
+        origin={} if trial.algorithm.uses_our_trainer else asdict(trial.origin),
     )
 
 

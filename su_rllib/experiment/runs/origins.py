@@ -3,7 +3,8 @@
 import json
 
 from su_rllib.agent.blueprint import Blueprint, same_environment
-from su_rllib.agent.checkpoint.folder import STATE, WEIGHTS, verified_files
+from su_rllib.agent.checkpoint.folder import WEIGHTS, verified_files
+from su_rllib.agent.checkpoint.trainer_state import stored_blueprint
 from su_rllib.analysis.keys import RECORD
 from su_rllib.experiment.runs.store import plain
 from su_rllib.experiment.spec.findings import Findings
@@ -22,8 +23,8 @@ def check_origin(
             raise ValueError(f"there is no checkpoint at {path}")
         ours = [trial for trial in trials if trial.algorithm.uses_our_trainer]
         if ours:
-            files = verified_files(path, (STATE, WEIGHTS) if weights_only else None)
-            saved = Blueprint.from_dict(json.loads(files[STATE].read_bytes())["blueprint"])
+            verified_files(path, (WEIGHTS,) if weights_only else None)
+            saved = stored_blueprint(path)
         for trial in ours:
             (_check_weights if weights_only else _check_whole)(trial, saved, path, findings)
         for trial in (trial for trial in trials if not trial.algorithm.uses_our_trainer):
@@ -42,15 +43,20 @@ def _check_whole(trial: TrialPlan, saved: Blueprint, path: AnyPath, findings: Fi
         advice = f"; {TRANSFER}" if key == "env" and isinstance(old, str) else ""
         findings.refuse(f"{key} was {old} in {path} and cannot become {new}{advice}")
     env_config = plain(trial.config.get("env_config", {}))
-    if saved.env_config != env_config or not same_environment(saved.env, trial.env_name):
+    same_keys = (saved.env_config, saved.wrappers) == (
+        env_config,
+        plain(trial.config.get("wrappers", [])),
+    )
+    if not same_keys or not same_environment(saved.env, trial.env_name):
         findings.notice(
-            f"its replay, counters and score are of {saved.env} with {saved.env_config}; {TRANSFER}"
+            f"its replay, counters and score are of {saved.env} as it was set up then; {TRANSFER}"
         )
 
 
 def _check_weights(trial: TrialPlan, saved: Blueprint, path: AnyPath, findings: Findings) -> None:
     name = trial.algorithm.name
-    assert trial.task
+    if not trial.task:  # the environment raised, which has been said
+        return
     settings = method_settings(name, trial.full_config)
     for key, (old, new) in saved.network_conflicts(name, settings, trial.task).items():
         findings.refuse(f"{key} was {old} in {path} and cannot become {new}")

@@ -36,6 +36,7 @@ class Record:
     starts: list[int] = field(default_factory=list)  # the step at which each launch began
     result: dict[str, Any] = field(default_factory=dict)  # the newest, flat
     checkpoints: dict[str, dict[str, Any]] = field(default_factory=dict)  # each one's result
+    origin: dict[str, Any] = field(default_factory=dict)  # for checkpoints that hold none
     format_version: int = RECORD_VERSION
 
     def add_checkpoint(self, name: str, result: dict[str, Any], for_resuming: bool) -> None:

@@ -2,11 +2,8 @@
 
 import io
 import math
-import os
 import shlex
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -46,12 +43,7 @@ def how_to_watch(run: Run, store: Store) -> str | None:
         return None
     checkpoint = str(store.path(run.record.folder, saved[-1]))
     flags = ["--episodes", "1", "--video", f"{run.plan.game}.mp4"]
-    named = (run.plan.algorithm.name, run.plan.config.get("torso") or "")
-    modules = [sys.modules.get(name.partition(".")[0]) for name in named if "." in name]
-    files = [Path(each.__file__) for each in modules if each and each.__file__]
-    beside = {str(file.parent) for file in files if file.stem != "__init__"} - {str(Path.cwd())}
-    finding = f"PYTHONPATH={shlex.quote(os.pathsep.join(sorted(beside)))} " if beside else ""
-    return finding + shlex.join(["rllib", "evaluate", checkpoint, *flags])
+    return shlex.join(["rllib", "evaluate", checkpoint, *flags])
 
 
 def _rank(

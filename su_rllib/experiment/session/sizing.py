@@ -40,17 +40,26 @@ def trials_at_once(experiment: Experiment, trials: list[TrialPlan], machine: Mac
 
 
 def with_resources(trial: TrialPlan, machine: Machine, at_once: int) -> TrialPlan:
-    images, share = bool(trial.task and PLAIN.convolves(trial.task)), 0.0
+    images, share = (
+        bool(trial.task and PLAIN.convolves(trial.task) and not trial.task.small_image),
+        0.0,
+    )
     if trial.task and trial.algorithm.uses_our_trainer:
         settings = trial.full_config
-        images = settings.convolves(trial.task)
-        share = playing_share(settings, trial.task) if trial.game and not settings.torso else 0
+        images = settings.convolves(trial.task) and not trial.task.small_image
+        share = (
+            playing_share(settings, trial.task)
+            if trial.game and images and not settings.torso
+            else 0
+        )
     return replace(trial, config=resolve_auto(trial.config, machine, images, at_once, share))
 
 
 def playing_share(settings: Any, task: Task) -> float:
     """Of the CPU time that an Atari step costs, about how much is the runner's."""
-    forward = multiply_adds(ImageShape.of(task), settings.convolutions, settings.hiddens or [512])
+    forward = multiply_adds(
+        ImageShape.of(task), settings.convolutions(task), settings.hiddens or [512]
+    )
     playing = EMULATOR_MULTIPLY_ADDS + forward
     return playing / (playing + PASSES_PER_SAMPLE * settings.training_intensity * forward)
 

@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+import sys
 import threading
 from typing import Any
 
@@ -21,6 +22,7 @@ def postpone_garbage_collection() -> None:
 
 
 def start_worker() -> None:
+    del sys.argv[1:]  # Ray's, which a user's module may try to parse
     postpone_garbage_collection()
     _leave_stop_signals_to_the_command()
 

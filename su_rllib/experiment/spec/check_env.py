@@ -1,24 +1,51 @@
 """Checking a trial's environment, and measuring its observations."""
 
 import json
+import re
+import traceback
+from collections.abc import Iterator
 from typing import Any
 
+import gymnasium as gym
 from pydantic import ValidationError
 
 from su_rllib.agent.suitability import atari_task
 from su_rllib.core.task import Task
-from su_rllib.envs.atari import FRAMES_PER_STEP, STACK, AtariProtocol
+from su_rllib.envs.atari import FRAMES_PER_STEP, STACK, AtariProtocol, find_game, sticky_notice
 from su_rllib.envs.base import EnvError
-from su_rllib.envs.source import EnvSource
+from su_rllib.envs.contract import try_out
+from su_rllib.envs.flattening import MASK, has_mask, is_text, leaves
+from su_rllib.envs.source import EnvSource, plain_context
 from su_rllib.experiment.spec.algorithms.base import AlgorithmSpec
-from su_rllib.experiment.spec.env_sources import source_of
 from su_rllib.experiment.spec.findings import Findings
+from su_rllib.rllib.environments import env_name, env_source
+from su_rllib.rllib.settings import EnvSettings
+
+RAM_ID = re.compile(r"(.+)-ram((?:NoFrameskip|Deterministic)?(?:-v\d)?)", re.I)
+
+
+def read_env_keys(env: Any, config: dict[str, Any], findings: Findings) -> Any:
+    """Tidy `wrappers` and `imports` in place, run the imports, and return the environment."""
+    given = {key: config.pop(key) for key in EnvSettings.model_fields if key in config}
+    if settings := findings.at("config").validate(EnvSettings, given):
+        try:
+            EnvSource("", imports=settings.imports).run_imports()
+            config |= settings.model_dump(mode="json", exclude_defaults=True)
+        except EnvError as error:
+            findings.at("config", "imports").refuse(str(error))
+    ram = isinstance(env, str) and env not in gym.registry and RAM_ID.fullmatch(env)
+    if ram and find_game(ram[1]) and isinstance(config.setdefault("env_config", {}), dict):
+        config["env_config"]["obs_type"] = "ram"
+        findings.at("env").notice(f"read as {ram[1]}{ram[2]} with env_config.obs_type: ram")
+        return ram[1] + ram[2]
+    return env
 
 
 class EnvChecker:
-    """Builds each distinct environment once."""
+    """Tries each distinct environment once."""
 
-    def __init__(self) -> None:
+    def __init__(self, dry_run: bool) -> None:
+        self.dry_run = dry_run
         self._tasks: dict[str, Task | None] = {}
 
     def check(
@@ -28,24 +55,96 @@ class EnvChecker:
         if not (env and (isinstance(env, str) or callable(env))):
             findings.at("env").refuse("should name an environment, such as pong or CartPole-v1")
             return None
-        source = source_of(env, config)
-        if source.game:
-            protocol = _check_atari(config, findings.at("config"))
-            if isinstance(overrides := config.get("evaluation_config"), dict):
-                here = findings.at("config", "evaluation_config")
-                given = _check_atari(overrides, here).model_dump(exclude_unset=True)
-                if given.get("screen_size", protocol.screen_size) != protocol.screen_size:
-                    here.at("env_config", "screen_size").refuse("must be as in training")
-            return atari_task(protocol)
-        key = json.dumps([env, source.env_config, source.frame_stack, algorithm.name], default=repr)
-        if key not in self._tasks:
-            self._tasks[key] = _probe(source, algorithm, findings)
-        return self._tasks[key]
+        if (source := env_source(env, config)).game:
+            known_problems = len(findings.problems)
+            protocol = _check_atari(source, config, findings)
+            source = env_source(env, config)
+            usual = source.shows_the_screen and protocol.is_usual_variant
+            if usual or len(findings.problems) > known_problems:
+                return atari_task(protocol)
+        about = [env, vars(source), algorithm.name, algorithm.space_keys(config)]
+        if (key := json.dumps(about, default=repr)) not in self._tasks:
+            self._tasks[key] = self._try(source, config, algorithm, findings, env_name(env))
+        return atari_task(source.protocol) if source.shows_the_screen else self._tasks[key]
+
+    def _try(
+        self,
+        source: EnvSource,
+        config: dict[str, Any],
+        algorithm: AlgorithmSpec,
+        findings: Findings,
+        name: str,
+    ) -> Task | None:
+        here, env, task = findings.at("env"), None, None
+        try:
+            env = algorithm.make_env(source, config, plain_context(source.env_config, 0))
+            if not algorithm.uses_our_trainer and not _is_plain(env):
+                return None  # RLlib takes several other kinds
+            task = algorithm.task_of(env, source, config)
+            for notice in _notices(env):
+                here.notice(f"{name}: {notice}")
+            try_out(env)
+        except EnvError as error:
+            here.refuse(str(error) if name in str(error) else f"{name}: {error}")
+        except ValidationError as error:  # from our own tasks
+            for fault in error.errors():
+                findings.at("config", "env_config", *fault["loc"]).refuse(fault["msg"])
+        except Exception as error:
+            if not env and isinstance(error, TypeError) and "keyword argument" in str(error):
+                findings.at("config", "env_config").refuse(str(error).split(" was raised from")[0])
+            else:  # a run goes on: a cluster's nodes may have what this machine lacks
+                (here.refuse if self.dry_run else here.notice)(f"{name} raised {_crash(error)}")
+        finally:
+            if hasattr(env, "close"):
+                env.close()  # type: ignore[union-attr]
+        return task
 
 
-def _check_atari(config: dict[str, Any], findings: Findings) -> AtariProtocol:
-    if config.get("frame_stack") not in (None, STACK):
-        findings.at("frame_stack").refuse(f"Atari always stacks {STACK} frames")
+def _is_plain(env: Any) -> bool:
+    inner = getattr(env, "unwrapped", env)
+    return not (hasattr(inner, "possible_agents") or hasattr(inner, "num_envs"))
+
+
+def _crash(error: Exception) -> str:
+    """With the frames from the environment's own on."""
+    error = error.__cause__ if type(error.__cause__) is type(error) else error  # gym.make's copy
+    frames = traceback.extract_tb(error.__traceback__)
+    ours = [
+        n for n, frame in enumerate(frames) if re.search("/(su_rllib|gymnasium)/", frame.filename)
+    ]
+    shown = traceback.format_list(frames[ours[-1] + 1 :] or frames[-1:])
+    return f"{type(error).__name__}: {error}\n{''.join(shown).rstrip()}"
+
+
+def _notices(env: gym.Env) -> Iterator[str]:
+    if text := [path for path, part in leaves(env.observation_space) if is_text(part)]:
+        yield f"the text in its observations ({', '.join(text)}) is dropped"
+    while isinstance(env, gym.Wrapper):
+        wrapper, env = type(env).__name__, env.env
+        if has_mask(getattr(env, "observation_space", None)):
+            yield f"{wrapper} hides its `{MASK}`; no action will be masked"
+            return
+
+
+def _check_atari(source: EnvSource, config: dict[str, Any], findings: Findings) -> AtariProtocol:
+    in_config = findings.at("config")
+    if source.shows_the_screen and source.stack != STACK:
+        in_config.at("frame_stack").refuse(f"Atari always stacks {STACK} frames")
+    if notice := sticky_notice(str(source.env), source.env_config):
+        findings.at("env").notice(notice)
+    protocol = _protocol(config, in_config)
+    if isinstance(overrides := config.get("evaluation_config"), dict):
+        here = in_config.at("evaluation_config")
+        given = _protocol(overrides, here).model_dump(exclude_unset=True)
+        for key in ("screen_size", "obs_type"):
+            if given.get(key, getattr(protocol, key)) != getattr(protocol, key):
+                here.at("env_config", key).refuse("must be as in training")
+    if protocol.obs_type == "ram" and "screen_size" in protocol.model_fields_set:
+        in_config.at("env_config", "screen_size").notice("has no effect on RAM")
+    return protocol
+
+
+def _protocol(config: dict[str, Any], findings: Findings) -> AtariProtocol:
     if not isinstance(env_config := config.get("env_config"), dict):
         return AtariProtocol()
     findings = findings.at("env_config")
@@ -59,18 +158,3 @@ def _check_atari(config: dict[str, Any], findings: Findings) -> AtariProtocol:
     if protocol := findings.validate(AtariProtocol, env_config):
         config["env_config"] = protocol.model_dump(exclude_unset=True)
     return protocol or AtariProtocol()
-
-
-def _probe(source: EnvSource, algorithm: AlgorithmSpec, findings: Findings) -> Task | None:
-    try:
-        return algorithm.probe(source)
-    except EnvError as error:
-        findings.at("env").refuse(str(error))
-    except ValidationError as error:  # from our own tasks
-        for fault in error.errors():
-            findings.at("config", "env_config", *fault["loc"]).refuse(fault["msg"])
-    except Exception as error:
-        if isinstance(error, TypeError) and "keyword argument" in str(error):
-            findings.at("config", "env_config").refuse(str(error).split(" was raised from")[0])
-        # Any other fault is the environment's own, and the run shows its traceback.
-    return None

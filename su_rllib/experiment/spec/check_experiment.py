@@ -2,16 +2,20 @@
 
 import copy
 import re
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from su_rllib.experiment.spec import old_keys
 from su_rllib.experiment.spec.algorithms import algorithm_named
-from su_rllib.experiment.spec.check_env import EnvChecker
+from su_rllib.experiment.spec.check_env import EnvChecker, read_env_keys
 from su_rllib.experiment.spec.findings import Findings
 from su_rllib.experiment.spec.plans import Experiment, TrialPlan
 from su_rllib.experiment.spec.schema import ExperimentSettings
 from su_rllib.experiment.spec.stop_rules import check_metric, check_stop, limit_of
 from su_rllib.experiment.spec.variants import MOST_TRIALS, Variant, expand
+from su_rllib.rllib.environments import env_source
 from su_rllib.rllib.nested import MISSING, assign, lookup, remove
 
 FOLDER_NAME = re.compile(r"(?!\.\.?$)[^/\\\x00-\x1f]+")
@@ -19,10 +23,14 @@ SCHEDULER_NAMES = {"asha": "asha", "asynchyperband": "asha", "async_hyperband": 
 
 
 def plan(
-    written: dict[str, Any], overrides: list[tuple[str, Any]], findings: Findings
+    written: dict[str, Any],
+    overrides: list[tuple[str, Any]],
+    findings: Findings,
+    dry_run: bool = False,
+    file: Path | None = None,
 ) -> list[Experiment]:
     """Raises a Refusal that lists every problem. `overrides` are paths inside each experiment."""
-    experiments, envs = [], EnvChecker()
+    experiments, envs = [], EnvChecker(dry_run)
     for name, values in written.items():
         here = findings.at(name)
         if not FOLDER_NAME.fullmatch(name) or len(name.encode()) > 200:
@@ -32,7 +40,7 @@ def plan(
         else:
             settings = _settings(copy.deepcopy(values), overrides, here)
             trials = [_trial(variant, envs, here) for variant in expand(settings, here)]
-            checked = [trial for trial in trials if trial]
+            checked = [replace(trial, file=file) for trial in trials if trial]
             experiments.append(
                 Experiment(name, _with_metrics(settings, checked, here), checked, here)
             )
@@ -45,19 +53,14 @@ def plan(
 def _settings(
     values: dict[str, Any], overrides: list[tuple[str, Any]], findings: Findings
 ) -> ExperimentSettings:
+    for key in ("wrappers", "imports"):  # they read as well beside `env` as inside `config`
+        if key in values and lookup(values, f"config.{key}") is MISSING:
+            with suppress(ValueError):  # `config` is no mapping, which is refused below
+                assign(values, f"config.{key}", values.pop(key))
     for path, value in overrides:
-        for other in old_keys.other_names(path):
-            remove(values, other)
-        if "." in path and lookup(values, f"{path.rpartition('.')[0]}.grid_search") is not MISSING:
-            findings.at(path).refuse("cannot be set, since its parent is a grid_search")
-        if path.startswith("config.") and isinstance(values.get("candidates"), list):
-            for candidate in values["candidates"]:
-                if isinstance(candidate, dict):
-                    remove(candidate, path.removeprefix("config."))
-        try:
-            assign(values, path, copy.deepcopy(value))
-        except ValueError as error:
-            findings.at(path).refuse(str(error))
+        _override(
+            values, f"config.{path}" if path in ("wrappers", "imports") else path, value, findings
+        )
     _drop_empty_blocks(values)
     old_keys.rename(values, "experiment", findings)
     _translate_values(values, findings)
@@ -78,6 +81,26 @@ def _settings(
     if settings.num_samples > 1 and isinstance(lookup(values, "config.seed"), int):
         findings.at("num_samples").notice("repeats share config.seed; a grid of seeds would differ")
     return settings
+
+
+def _override(values: dict[str, Any], path: str, value: Any, findings: Findings) -> None:
+    """It replaces the key under any of its names, and in every candidate."""
+    names = [path, *old_keys.other_names(path)]
+    removed = [remove(values, name) for name in names if name != path or value is MISSING]
+    if "." in path and lookup(values, f"{path.rpartition('.')[0]}.grid_search") is not MISSING:
+        findings.at(path).refuse("cannot be set, since its parent is a grid_search")
+    candidates = values.get("candidates") if path.startswith("config.") or path == "run" else None
+    for candidate in candidates if isinstance(candidates, list) else ():
+        if isinstance(candidate, dict):
+            spellings = {*names, *(name.removeprefix("config.") for name in names)}
+            removed += [remove(candidate, name) for name in spellings]
+    if value is not MISSING:
+        try:
+            assign(values, path, copy.deepcopy(value))
+        except ValueError as error:
+            findings.at(path).refuse(str(error))
+    elif all(each is MISSING for each in removed):
+        findings.at(path).notice("is not set, so there is nothing to remove")
 
 
 def _drop_empty_blocks(mapping: dict[str, Any]) -> None:
@@ -117,6 +140,7 @@ def _trial(variant: Variant, envs: EnvChecker, findings: Findings) -> TrialPlan 
         if isinstance(config.get(key), int | float) and config[key] > 1:
             in_config.at(key).refuse(f"asks for more than one learner ({config.pop(key)}); use 1")
 
+    env = read_env_keys(env, config, findings)
     algorithm = algorithm_named(str(run or ""))
     if not algorithm.check_name(findings.at("run")):
         envs.check(env, config, algorithm, findings)
@@ -127,8 +151,10 @@ def _trial(variant: Variant, envs: EnvChecker, findings: Findings) -> TrialPlan 
     task = envs.check(env, config if sound else config | {"frame_stack": None}, algorithm, findings)
     trial = TrialPlan(algorithm, env, config, {}, variant.varied, variant.sample, task)
     trial.stop.update(check_stop(stop, trial, findings.at("stop")))
+    if env and trial.game:
+        algorithm.check_atari(config, in_config)
     if task:
-        algorithm.check_task(config, task, bool(trial.game), in_config)
+        algorithm.check_task(config, task, env_source(env, config).shows_the_screen, in_config)
     return trial
 
 

@@ -49,7 +49,7 @@ def _from_python(path: Path, findings: Findings) -> dict[str, Any]:
     """The file is run, and must define `config` as an AlgorithmConfig. `stop` is optional."""
     try:
         names = runpy.run_path(str(path), run_name=_module_name(path))
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # such as its parser's
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
         line = f"line {frames[-1].lineno}: " if frames else ""
         findings.refuse(f"{line}{type(error).__name__}: {error}")

@@ -16,7 +16,8 @@ class Refusal(Exception):
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:
-    matches = difflib.get_close_matches(str(name), list(valid), n=1)
+    public = [each for each in valid if not each.startswith("_")]
+    matches = difflib.get_close_matches(str(name), public, n=1)
     return f"; did you mean {matches[0]}?" if matches else ""
 
 

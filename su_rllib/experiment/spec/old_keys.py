@@ -56,6 +56,7 @@ RENAMED = {
         "train_batch_size_per_learner": "train_batch_size",
     },
     "config of RLlib's algorithms": {
+        "entropy_coeff_schedule": "entropy_coeff",
         "model": "model_config",
         "hiddens": "model_config.head_fcnet_hiddens",
         "model_config.post_fcnet_activation": "model_config.head_fcnet_activation",
@@ -91,7 +92,7 @@ REMOVED_ALGORITHMS = (
     "TD3",
 )
 OLD_RESULT_FOLDERS = ("sampler_results/", "env_runner_results/", "env_runners/")
-SUPERSEDES = {"lr_schedule"}  # given beside its new name, it won
+SUPERSEDES = {"entropy_coeff_schedule", "lr_schedule"}  # given beside its new name, it won
 
 
 def rename(mapping: dict[str, Any], table: str, findings: Findings) -> None:

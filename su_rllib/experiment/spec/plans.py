@@ -1,13 +1,15 @@
 """An experiment and its trials, once they have been checked."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from su_rllib.agent.origin import Origin
 from su_rllib.core.task import Task
 from su_rllib.experiment.spec.algorithms.base import AlgorithmSpec
-from su_rllib.experiment.spec.env_sources import source_of
 from su_rllib.experiment.spec.findings import Findings
 from su_rllib.experiment.spec.schema import ExperimentSettings
+from su_rllib.rllib.environments import env_source
 
 
 @dataclass(frozen=True)
@@ -19,16 +21,22 @@ class TrialPlan:
     varied: dict[str, Any]
     sample: int
     task: Task | None
+    file: Path | None = None  # of the experiment
 
     @property
     def game(self) -> str | None:
-        return source_of(self.env, self.config).game
+        return env_source(self.env, self.config).game
 
     @property
     def protocol(self) -> str | None:
         if not self.game:
             return None
-        return self.algorithm.describe(source_of(self.env, self.config).protocol)
+        return self.algorithm.describe(env_source(self.env, self.config).protocol)
+
+    @property
+    def origin(self) -> Origin:
+        file = str(self.file.absolute()) if self.file else None
+        return Origin.of(env_source(self.env, self.config), (), file, by_path=False)
 
     @property
     def full_config(self) -> Any:

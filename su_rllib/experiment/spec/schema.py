@@ -74,7 +74,7 @@ class ExperimentSettings(Settings):
     stop: dict[str, Any] | None = None
     """A trial stops when any of these result keys reaches its value."""
     candidates: list[dict[str, Any]] | None = Field(None, min_length=1)
-    """Sets of `config` keys to compare. Each runs on every point of the grid."""
+    """Sets of `config` keys to compare, each with any `run`. Each meets the whole grid."""
     num_samples: PositiveInt = 1
     """Repeats of the whole grid, each with fresh draws from any distributions."""
     search_seed: NonNegativeInt = 0

@@ -45,8 +45,13 @@ def expand(experiment: ExperimentSettings, findings: Findings) -> list[Variant]:
         range(experiment.num_samples), enumerate(experiment.candidates or [{}])
     ):
         template = {name: getattr(experiment, name) for name in ("run", "env", "config", "stop")}
-        template["config"] = merged(experiment.config or {}, candidate)
-        drawn = {f"config.{key}": value for key, value in candidate.items()}
+        keys, drawn = dict(candidate), {}
+        if "run" in keys:
+            template["run"] = drawn["run"] = keys.pop("run")
+        if isinstance(keys.get("config"), dict):
+            keys = merged(keys, keys.pop("config"))
+        template["config"] = merged(experiment.config or {}, keys)
+        drawn |= {f"config.{key}": value for key, value in keys.items()}
         rng = np.random.default_rng([experiment.search_seed, sample, number])
         template = _draw(template, (), drawn, rng, findings)
         if len(findings.problems) > known_problems:

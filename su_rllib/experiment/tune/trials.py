@@ -25,7 +25,10 @@ from su_rllib.rllib.ray_internals import save_result, start_trial_from
 
 def trial_config(trial: TrialPlan) -> dict[str, Any]:
     """Register what the trial needs with Tune, and return the config that RLlib gets."""
-    return trial.algorithm.register(trial.env, trial.config, limit_of(trial.stop, STEPS))
+    config = trial.algorithm.register(trial.env, trial.config, limit_of(trial.stop, STEPS))
+    if trial.file and trial.algorithm.uses_our_trainer:
+        config["_experiment_file"] = str(trial.file.absolute())
+    return config
 
 
 def first_step(trial: Trial) -> int:

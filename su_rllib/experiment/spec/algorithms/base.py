@@ -5,6 +5,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import gymnasium as gym
+
 from su_rllib.core.task import Task
 from su_rllib.envs.atari import AtariProtocol
 from su_rllib.envs.source import EnvSource
@@ -27,8 +29,19 @@ class AlgorithmSpec(ABC):
         """The config under today's names, with each value in its proper type."""
 
     @abstractmethod
-    def probe(self, source: EnvSource) -> Task | None:
-        """Build the environment once, and return its task if this algorithm reads one."""
+    def make_env(self, source: EnvSource, config: Config, context: Config) -> gym.Env:
+        """One environment, as this algorithm's runners would get it."""
+
+    @abstractmethod
+    def task_of(self, env: gym.Env, source: EnvSource, config: Config) -> Task | None:
+        """Its task, if this algorithm reads one. Raises EnvError for spaces that it cannot take."""
+
+    def check_atari(self, config: Config, findings: Findings) -> None:  # noqa: B027
+        """Whether the config suits Atari. It may gain keys that Atari calls for."""
+
+    def space_keys(self, config: Config) -> Any:
+        """What `task_of` reads of the config."""
+        return None
 
     @abstractmethod
     def check_task(self, config: Config, task: Task, atari: bool, findings: Findings) -> None:

@@ -20,14 +20,16 @@ from su_rllib.agent.trainer import Trainer
 from su_rllib.core.class_paths import class_path, find_class
 from su_rllib.core.task import Task
 from su_rllib.envs.atari import AtariProtocol
+from su_rllib.envs.gym_envs import GymEnvs
 from su_rllib.envs.source import EnvSource
 from su_rllib.experiment.spec import old_keys
 from su_rllib.experiment.spec.algorithms.base import AlgorithmSpec, Config
-from su_rllib.experiment.spec.env_sources import plain_context, source_of
 from su_rllib.experiment.spec.findings import Findings
+from su_rllib.experiment.spec.retired_keys import take_retired
 from su_rllib.methods import METHODS
 from su_rllib.methods.base import Method
 from su_rllib.replay.ring import replay_bytes
+from su_rllib.rllib.environments import env_source
 from su_rllib.rllib.keys import callbacks_never_called, take_always_so
 from su_rllib.rllib.machine import AUTO, with_stand_ins
 from su_rllib.rllib.nested import leaves
@@ -59,6 +61,8 @@ class OurAlgorithm(AlgorithmSpec):
 
     def check_config(self, config: Config, findings: Findings) -> Config:
         old_keys.rename(config, "config of our algorithms", findings)
+        own = settings_class(self.name).model_fields
+        take_retired(config, {}, findings, own)
         needless, impossible = take_always_so(self.name, config)
         findings.tell(needless, impossible)
         passed_on = _take_callbacks(config, findings) | _take_algo_class(config, findings)
@@ -77,10 +81,11 @@ class OurAlgorithm(AlgorithmSpec):
         typed = settings.model_dump(exclude_unset=True, mode="python")
         return {key: AUTO if config[key] == AUTO else typed[key] for key in config} | passed_on
 
-    def probe(self, source: EnvSource) -> Task:
-        envs = source.build(1, context=plain_context)
-        envs.close()
-        return task_of(envs)
+    def make_env(self, source: EnvSource, config: Config, context: Config) -> gym.Env:
+        return source.creator()(context)
+
+    def task_of(self, env: gym.Env, source: EnvSource, config: Config) -> Task:
+        return task_of(GymEnvs([env], source.stack))
 
     def check_task(self, config: Config, task: Task, atari: bool, findings: Findings) -> None:
         try:
@@ -133,10 +138,9 @@ class OurAlgorithm(AlgorithmSpec):
         tune.register_trainable(self.name, algorithm)
         if self.name not in METHODS:
             config["method"] = self.name
-        source = source_of(env, config)
+        source = env_source(env, config)
         if not source.game and source.env in gym.registry:
-            spec = gym.registry[env]  # it may have been registered in this process alone
-            tune.register_env(env, lambda keys: gym.make(spec, disable_env_checker=True, **keys))
+            config["_env_spec"] = gym.registry[env]
         return config | {"env": env, "_step_limit": step_limit, "_checked": True}
 
 

@@ -1,28 +1,28 @@
 """One of RLlib's own algorithms, and what it needs to run what the file says."""
 
+import zlib
 from collections.abc import Collection
-from functools import partial
 from typing import Any
 
-import ale_py
 import gymnasium as gym
 from ray.rllib.algorithms.registry import ALGORITHMS
-from ray.rllib.env.wrappers.atari_wrappers import wrap_atari_for_new_api_stack
 from ray.tune.registry import register_env, register_trainable
 
 from su_rllib.core.task import Task
-from su_rllib.envs.atari import STACK, AtariProtocol
+from su_rllib.envs.atari import AtariProtocol
+from su_rllib.envs.contract import check_interface
 from su_rllib.envs.source import EnvSource
 from su_rllib.experiment.spec import old_keys
 from su_rllib.experiment.spec.algorithms import stock_keys
 from su_rllib.experiment.spec.algorithms.base import AlgorithmSpec, Config
-from su_rllib.experiment.spec.algorithms.stock_keys import ATARI_KEYS, for_rllib
-from su_rllib.experiment.spec.env_sources import plain_context, source_of
+from su_rllib.experiment.spec.algorithms.stock_keys import for_rllib
+from su_rllib.experiment.spec.algorithms.stock_spaces import OWN_NETWORK_KEYS, check_spaces
 from su_rllib.experiment.spec.findings import Findings, nearest
 from su_rllib.methods import METHODS
+from su_rllib.rllib.environments import env_name, env_source
 from su_rllib.rllib.machine import with_stand_ins
-from su_rllib.rllib.nested import MISSING, lookup
 from su_rllib.rllib.ray_internals import is_registered_trainable
+from su_rllib.rllib.stock_envs import image_side, stock_creator
 
 
 class StockAlgorithm(AlgorithmSpec):
@@ -42,19 +42,37 @@ class StockAlgorithm(AlgorithmSpec):
     def check_config(self, config: Config, findings: Findings) -> Config:
         return stock_keys.check_config(self.name, config, findings)
 
-    def probe(self, source: EnvSource) -> None:
-        """RLlib's algorithms have their own rules about spaces."""
-        source.creator()(plain_context(source.env_config, 0)).close()
+    def make_env(self, source: EnvSource, config: Config, context: Config) -> gym.Env:
+        return stock_creator(source, image_side(config))(context)
+
+    def task_of(self, env: gym.Env, source: EnvSource, config: Config) -> Task | None:
+        check_interface(env)
+        check_spaces(self.name, env, config)
+        return None
+
+    def space_keys(self, config: Config) -> Any:
+        return [config.get(key) for key in ("model_config", *OWN_NETWORK_KEYS)]
 
     def check_task(self, config: Config, task: Task, atari: bool, findings: Findings) -> None:
-        if atari and isinstance(config.get("env_config", {}), dict | None):
+        """Its keys are checked against Atari's by `check_atari`."""
+
+    def check_atari(self, config: Config, findings: Findings) -> None:
+        if isinstance(config.get("env_config", {}), dict | None):
             stock_keys.check_atari(config, findings)
 
     def result_keys(self, config: Config, task: Task | None) -> Collection[str]:
         return ("learners/", "timers/")
 
     def fixed_keys(self) -> Collection[str]:
-        return ("env_config", "seed", "model_config", "num_atoms", "dueling", "clip_rewards")
+        return (
+            "env_config",
+            "wrappers",
+            "seed",
+            "model_config",
+            "num_atoms",
+            "dueling",
+            "clip_rewards",
+        )
 
     def full_config(self, config: Config) -> Any:
         defaults = stock_keys.default_config(self.name)
@@ -76,32 +94,18 @@ class StockAlgorithm(AlgorithmSpec):
         return stock_config(env, config)
 
 
-def image_side(config: dict[str, Any]) -> int:
-    sides = (lookup(config, path) for path in ("env_config.screen_size", "model_config.dim"))
-    return next((side for side in sides if side is not MISSING), AtariProtocol().screen_size)
-
-
 def stock_config(env: Any, config: dict[str, Any]) -> dict[str, Any]:
-    source, ready = source_of(env, config), for_rllib(config)
-    if game := source.game:
-        env = f"{game}-{image_side(config)}px"
-        register_env(env, partial(make_atari, game, image_side(config)))
-    elif isinstance(env, str) and source.env == env:
-        register_env(env, source.creator())
+    source, ready, side = env_source(env, config), for_rllib(config), image_side(config)
+    by_name = isinstance(env, str) and source.env == env
+    if source.game:
+        env = f"{source.game}-{side}px"
+    if source.wrappers:  # trials that wrap it differently must not share a name
+        env = f"{env_name(env)}-{zlib.crc32(repr(source.wrappers).encode()):08x}"
+    if by_name or source.wrappers:
+        register_env(env, stock_creator(source, side))
     if "adam_epsilon" in config:  # the new stack keeps this key and never reads it
         ready.setdefault("callbacks_on_algorithm_init", _apply_adam_epsilon)
     return ready | {"env": env}
-
-
-def make_atari(game: str, side: int, env_config: dict[str, Any]) -> gym.Env:
-    """RLlib's wrappers skip 4 frames themselves, so the emulator must skip none."""
-    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
-    options = AtariProtocol(**env_config).model_dump(include=ATARI_KEYS)
-    spec = gym.envs.registration.EnvSpec(
-        f"ALE/{game}-v5", "ale_py.env:AtariEnv", kwargs={"game": game}
-    )
-    env = gym.make(spec, frameskip=1, **options)
-    return wrap_atari_for_new_api_stack(env, dim=side, framestack=STACK)
 
 
 def _apply_adam_epsilon(*, algorithm: Any, **_: Any) -> None:

@@ -10,12 +10,14 @@ from pydantic import TypeAdapter, ValidationError
 from ray.rllib.algorithms import AlgorithmConfig
 from ray.rllib.algorithms.registry import ALGORITHMS
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
+from ray.rllib.models.catalog import MODEL_DEFAULTS
 from ray.tune.registry import get_trainable_cls
 
-from su_rllib.envs.atari import AtariProtocol
+from su_rllib.envs.atari import VARIANT_KEYS, AtariProtocol
 from su_rllib.experiment.spec import old_keys
 from su_rllib.experiment.spec.findings import Findings, nearest
-from su_rllib.rllib.keys import UNIFORM_BUFFERS
+from su_rllib.experiment.spec.retired_keys import OLD_STACK, RETIRED, take_retired
+from su_rllib.rllib.keys import FILE_NAMES, UNIFORM_BUFFERS
 from su_rllib.rllib.machine import with_stand_ins
 from su_rllib.rllib.nested import MISSING, assign, lookup, remove
 from su_rllib.rllib.ray_internals import attribute_for, is_registered_trainable
@@ -31,12 +33,8 @@ PRIORITY_SCHEDULE = (
     "prioritized_replay_eps",
     "replay_buffer_config.prioritized_replay_eps",
 )
-ONLY_OLD_STACK = {
-    "enable_env_runner_and_connector_v2": True,
-    "enable_rl_module_and_learner": True,
-    "observation_filter": "NoFilter",
-}
-"""Keys whose other values need RLlib's old API stack."""
+NEW_STACK_SWITCHES = ("enable_env_runner_and_connector_v2", "enable_rl_module_and_learner")
+OUR_KEYS = ("wrappers", "imports")
 COUNTS = ("num_", "min_sample", "min_train", "train_batch", "minibatch", "rollout_", "n_step")
 
 
@@ -53,12 +51,14 @@ def check_config(run: str, config: dict[str, Any], findings: Findings) -> dict[s
     """The config as the new API stack reads it."""
     defaults, known_problems = default_config(run), len(findings.problems)
     old_keys.rename(config, "config of RLlib's algorithms", findings)
-    if hasattr(defaults, "epsilon"):
+    take_retired(config, vars(defaults), findings)
+    _refuse_old_meanings(defaults, config, findings)
+    if isinstance(getattr(defaults, "epsilon", None), list):
         _gather_epsilon(config, defaults.epsilon, findings)
     if hasattr(defaults, "replay_buffer_config"):
         _choose_buffer(config, findings)
     for key, value in config.items():
-        config[key] = _checked(defaults, key, value, findings.at(key))
+        config[key] = value if key in OUR_KEYS else _checked(defaults, key, value, findings.at(key))
     if len(findings.problems) == known_problems:
         logging.disable(logging.WARNING)  # it announces the new API stack
         try:
@@ -71,7 +71,7 @@ def check_config(run: str, config: dict[str, Any], findings: Findings) -> dict[s
 
 
 def for_rllib(config: dict[str, Any]) -> dict[str, Any]:
-    config = copy.deepcopy(config)
+    config = {key: copy.deepcopy(value) for key, value in config.items() if key not in OUR_KEYS}
     if model := config.pop("model_config", None):
         model = dataclasses.asdict(model) if dataclasses.is_dataclass(model) else model  # type: ignore[arg-type]
         config["_model_config"] = {key: value for key, value in model.items() if key != "dim"}
@@ -81,15 +81,26 @@ def for_rllib(config: dict[str, Any]) -> dict[str, Any]:
 def _checked(defaults: AlgorithmConfig, key: str, value: Any, findings: Findings) -> Any:
     name = attribute_for(defaults, key)
     default = getattr(defaults, name, MISSING) if key != "model_config" else {}
-    if default is MISSING or (default == DEPRECATED and key in vars(AlgorithmConfig())):
-        valid = [other for other, given in vars(defaults).items() if given != DEPRECATED]
-        findings.refuse("unknown key" + nearest(key, [*valid, "lambda", "model_config"]))
-    elif value != ONLY_OLD_STACK.get(key, value) or (key == "exploration_config" and value):
+    if default == DEPRECATED and key in vars(AlgorithmConfig()):
+        findings.refuse("is an old key, which RLlib no longer reads; leave it out")
+    elif default is MISSING:
+        valid = {
+            FILE_NAMES.get(n, n.rstrip("_")) for n, v in vars(defaults).items() if v != DEPRECATED
+        }
+        findings.refuse(
+            "unknown key" + nearest(key, sorted((valid | {*OUR_KEYS}) - RETIRED.keys()))
+        )
+    elif (key in NEW_STACK_SWITCHES and value is not True) or (
+        key == "exploration_config" and value
+    ):
         findings.refuse(f"{value!r} needs RLlib's old API stack, which this command does not run")
     elif key in ("model_config", "replay_buffer_config") and isinstance(value, dict):
         valid_keys = MODEL_KEYS if key == "model_config" else BUFFER_KEYS | default.keys()
         for inner in value.keys() - valid_keys:
-            findings.at(inner).refuse("unknown key" + nearest(inner, valid_keys))
+            old = key == "model_config" and inner in MODEL_DEFAULTS
+            findings.at(inner).refuse(
+                f"is an old key: {OLD_STACK}" if old else "unknown key" + nearest(inner, valid_keys)
+            )
         if "capacity" in value:
             value["capacity"] = _typed(int, value["capacity"], findings.at("capacity"))
     elif value is None or value == "auto":
@@ -105,6 +116,16 @@ def _checked(defaults: AlgorithmConfig, key: str, value: Any, findings: Findings
             findings.refuse(f"should be at most 1 (got {value!r})")
         return int(number) if whole else number
     return value
+
+
+def _refuse_old_meanings(
+    defaults: AlgorithmConfig, config: dict[str, Any], findings: Findings
+) -> None:
+    """Keys whose names live on elsewhere: in our algorithms, or as DQN's ε."""
+    for key in ("store_buffer_in_checkpoints", "epsilon"):
+        default = getattr(defaults, key, [])
+        if not isinstance(default, list) and config.get(key, default) != default:
+            findings.at(key).refuse(f"cannot be {config.pop(key)!r}: {OLD_STACK}")
 
 
 def _typed(kind: type, value: Any, findings: Findings) -> Any:
@@ -164,7 +185,7 @@ def _choose_buffer(config: dict[str, Any], findings: Findings) -> None:
 
 
 def check_atari(config: dict[str, Any], findings: Findings) -> None:
-    ours_only = AtariProtocol.model_fields.keys() - ATARI_KEYS - {"screen_size"}
+    ours_only = AtariProtocol.model_fields.keys() - ATARI_KEYS - VARIANT_KEYS - {"screen_size"}
     side, dim = lookup(config, "env_config.screen_size"), lookup(config, "model_config.dim")
     if MISSING not in (side, dim) and side != dim:
         findings.at("env_config", "screen_size").refuse(f"differs from model_config.dim, {dim}")

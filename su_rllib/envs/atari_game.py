@@ -1,0 +1,73 @@
+"""One Atari game as a Gymnasium environment, for what ALE's faster vector environment lacks.
+
+That is RAM, modes, difficulties and wrappers.
+"""
+
+from typing import Any
+
+import cv2
+import gymnasium as gym
+import numpy as np
+from ale_py.env import AtariEnv
+
+from su_rllib.envs.atari import FRAMES_PER_STEP, AtariProtocol
+from su_rllib.envs.base import LIFE_LOST, EnvError
+
+
+def make_console(game: str, protocol: AtariProtocol, **options: Any) -> AtariEnv:
+    """ALE's own environment. It would raise from C++ on a mode that the game lacks."""
+    keys = {"repeat_action_probability", "full_action_space", "max_num_frames_per_episode"}
+    options |= protocol.model_dump(include=keys)
+    console = AtariEnv(game, **options)
+    offered = {
+        "mode": console.ale.getAvailableModes(),
+        "difficulty": console.ale.getAvailableDifficulties(),
+    }
+    wanted = protocol.model_dump(include=set(offered), exclude_none=True)
+    for name, value in wanted.items():
+        if value not in offered[name]:
+            raise EnvError(f"{game} has no {name} {value}; it has {list(offered[name])}")
+    return AtariEnv(game, **options, **wanted) if wanted else console
+
+
+class AtariGame(gym.Wrapper):
+    """One frame an observation, by the same protocol as `AtariEnvs`."""
+
+    def __init__(self, game: str, protocol: AtariProtocol):
+        # Its own observation is the RAM, which costs nothing to fetch.
+        console = make_console(game, protocol, obs_type="ram", frameskip=1, render_mode="rgb_array")
+        super().__init__(console)
+        self.protocol, self.ale = protocol, console.ale
+        names = console.get_action_meanings()
+        self._fire = names.index("FIRE") if protocol.use_fire_reset and "FIRE" in names else None
+        self._screens = np.zeros((2, *self.ale.getScreenDims()), np.uint8)
+        if protocol.obs_type != "ram":
+            self.observation_space = gym.spaces.Box(0, 255, (protocol.screen_size,) * 2, np.uint8)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        _, info = self.env.reset(seed=seed)
+        if self._fire is not None:
+            self.env.step(self._fire)
+        for _ in range(self.np_random.integers(self.protocol.noop_max + 1)):
+            self.env.step(0)
+        self._screens[:] = self.ale.getScreenGrayscale()
+        return self._observation(), info
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        score, lives = 0.0, self.ale.lives()
+        for left in reversed(range(FRAMES_PER_STEP)):
+            _, reward, terminated, truncated, info = self.env.step(action)
+            score += float(reward)
+            if left < 2 or terminated or truncated:
+                self.ale.getScreenGrayscale(self._screens[left % 2])
+            if terminated or truncated:
+                break
+        if self.protocol.terminal_on_life_loss and self.ale.lives() < lives:
+            info[LIFE_LOST] = True
+        return self._observation(), score, terminated, truncated, info
+
+    def _observation(self) -> np.ndarray:
+        if self.protocol.obs_type == "ram":
+            return self.ale.getRAM()
+        sides = (self.protocol.screen_size,) * 2
+        return cv2.resize(self._screens.max(0), sides, interpolation=cv2.INTER_AREA)

@@ -1,0 +1,169 @@
+"""Tuple, Dict, MultiDiscrete and MultiBinary observations as one array."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from su_rllib.envs.base import EnvError
+
+MASK = "action_mask"
+BYTES = (np.uint8, np.bool_)
+
+
+class FlatBox(spaces.Box):
+    """It remembers the space that it was flattened from, and how to scale each number."""
+
+    parts: str
+    scaled_from: tuple[np.ndarray, np.ndarray]
+
+
+def leaves(space: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each innermost space, under its keys."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from leaves(part, f"{path}.{key}".lstrip("."))
+    else:
+        yield path, space
+
+
+def has_mask(space: Any) -> bool:
+    return any(MASK in path.lower().split(".") for path, _ in leaves(space))
+
+
+def is_text(space: Space) -> bool:
+    """MiniGrid's mission has a class of its own, so this goes by what the space holds."""
+    return isinstance(space, spaces.Text) or (space.dtype is not None and space.dtype.kind == "U")
+
+
+def describe(space: Space) -> str:
+    """As JSON, with text as null."""
+    if has_mask(space):
+        raise EnvError(
+            f"its observations have an `{MASK}`, and masks are not supported: the agent would take "
+            "forbidden actions. Give it a wrapper that removes the mask and handles such actions"
+        )
+    if all(is_text(part) for _, part in leaves(space)):
+        raise EnvError(f"its observations hold nothing but text ({space})")
+    return json.dumps(_layout(space))
+
+
+def _layout(space: Space) -> Any:
+    match space:
+        case spaces.Dict():
+            return {"dict": [[key, _layout(part)] for key, part in space.items()]}
+        case spaces.Tuple():
+            return {"tuple": [[key, _layout(part)] for key, part in enumerate(space)]}
+        case spaces.Discrete():
+            return {"shape": [], "nvec": int(space.n), "start": int(space.start)}
+        case spaces.MultiDiscrete():
+            return {
+                "shape": space.shape,
+                "nvec": space.nvec.tolist(),
+                "start": space.start.tolist(),
+            }
+        case spaces.Box() | spaces.MultiBinary():
+            return {"shape": space.shape}
+        case _ if is_text(space):
+            return None
+    raise EnvError(
+        f"its observations hold a {type(space).__name__}, which has no fixed size; only Box, "
+        "Discrete, MultiDiscrete and MultiBinary work, alone or in a Tuple or Dict"
+    )
+
+
+class Flattener:
+    """Gymnasium's flattening, without the text. A Box that is the only part keeps its shape."""
+
+    def __init__(self, parts: str):
+        self.layout = json.loads(parts)
+        self._leaves = [(path, _space(leaf)) for path, leaf in _numbers_in(self.layout, ())]
+        (_, first), *others = self._leaves
+        self.keeps_shape = isinstance(first, spaces.Box) and not others
+        size = sum(spaces.flatdim(space) for _, space in self._leaves)
+        self.shape = first.shape if self.keeps_shape else (size,)
+
+    def __call__(self, observation: Any) -> np.ndarray:
+        flat: list[Any] = []
+        for path, space in self._leaves:
+            value = observation
+            for key in path:
+                value = value[key]
+            if self.keeps_shape:
+                return np.asarray(value)
+            whole = not isinstance(space, spaces.Box)
+            flat.append(spaces.flatten(space, np.asarray(value, int) if whole else value))
+        return np.concatenate(flat)
+
+    def each(self, given: Any) -> np.ndarray:
+        """One observation, or lists of them to any depth. An array that is flat already stays."""
+        if _fits(self.layout, given):
+            return self(given)
+        if isinstance(given, np.ndarray) and given.shape == self.shape:
+            return given
+        if isinstance(given, Sequence | np.ndarray) and not isinstance(given, str):
+            return np.array([self.each(item) for item in given])
+        raise ValueError(f"expected observations as the environment gives them, not {given!r:.80}")
+
+
+flattener = cache(Flattener)
+
+
+def flat_space(space: Space) -> FlatBox:
+    parts = describe(space)
+    kept = [part for _, part in leaves(space) if not is_text(part)]
+    boxes: list[Any] = [spaces.flatten_space(part) for part in kept]
+    low, high = (np.concatenate([getattr(b, end) for b in boxes]) for end in ("low", "high"))
+    of_bytes = [isinstance(part, spaces.Box) and part.dtype in BYTES for part in kept]
+    of_bits = [not isinstance(part, spaces.Box) for part in kept]
+    scaled = np.repeat(np.array(of_bytes), [box.shape[0] for box in boxes])
+    shape = flattener(parts).shape or ()
+    dtype = np.uint8 if all(np.logical_or(of_bytes, of_bits)) else np.float32
+    with np.errstate(over="ignore"):
+        flat = FlatBox(
+            low.astype(dtype).reshape(shape), high.astype(dtype).reshape(shape), dtype=dtype
+        )
+    flat.parts = parts
+    flat.scaled_from = (
+        np.where(scaled, low, 0).reshape(shape),
+        np.where(scaled, high, 1).reshape(shape),
+    )
+    return flat
+
+
+def _numbers_in(layout: Any, path: tuple) -> Iterator[tuple[tuple, dict[str, Any]]]:
+    if layout and "shape" in layout:
+        yield path, layout
+    elif layout:
+        for key, part in next(iter(layout.values())):
+            yield from _numbers_in(part, (*path, key))
+
+
+def _space(leaf: dict[str, Any]) -> Space:
+    if "nvec" not in leaf:
+        return spaces.Box(-np.inf, np.inf, tuple(leaf["shape"]))
+    if leaf["shape"]:
+        return spaces.MultiDiscrete(leaf["nvec"], start=leaf["start"])
+    return spaces.Discrete(leaf["nvec"], start=leaf["start"])
+
+
+def _fits(layout: Any, value: Any) -> bool:
+    if layout is None:
+        return True
+    if "dict" in layout:
+        return isinstance(value, Mapping) and all(
+            part is None or (key in value and _fits(part, value[key]))
+            for key, part in layout["dict"]
+        )
+    if "tuple" in layout:
+        parts = layout["tuple"]
+        in_order = isinstance(value, Sequence) or np.ndim(value) > 0
+        return in_order and len(value) == len(parts) and all(_fits(p, value[k]) for k, p in parts)
+    try:
+        array = np.asarray(value)
+    except ValueError:  # ragged
+        return False
+    return array.dtype.kind in "biuf" and list(array.shape) == layout["shape"]

@@ -1,0 +1,119 @@
+"""The score of a checkpoint of one of RLlib's own algorithms. Reading one unpickles it."""
+
+import json
+import logging
+import pickle
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from ray.rllib.algorithms import Algorithm
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.rl_module import RLModule
+from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
+from ray.tune import Checkpoint
+
+from su_rllib.agent.games import Games
+from su_rllib.agent.inference.scoring import ScoringOptions, describe_protocol, scored_source
+from su_rllib.agent.inference.video import screen_of, write_film
+from su_rllib.agent.origin import Origin
+from su_rllib.analysis.keys import RECORD, STEPS
+from su_rllib.envs.source import EnvSource, plain_context
+from su_rllib.paths import AnyPath, for_arrow
+from su_rllib.rllib.ray_internals import quiet_worker
+from su_rllib.rllib.stock_envs import for_whole_games, image_side, stock_creator
+
+MODULE = f"learner_group/learner/rl_module/{DEFAULT_MODULE_ID}"
+
+
+class StockScoring:
+    """It plays through RLlib's own runner, so that connectors and recurrent state apply."""
+
+    def __init__(self, path: AnyPath, options: ScoringOptions):
+        if not (path.parent / RECORD).exists():
+            raise ValueError(
+                f"{path} is of one of RLlib's algorithms, and needs its trial's {RECORD}"
+            )
+        record = json.loads((path.parent / RECORD).read_bytes())
+        self.path, self.options, self.run = path, options, record["run"]
+        self.steps = int(record["checkpoints"].get(path.name, {}).get(STEPS, 0))
+        self.epsilon, self._side = options.epsilon or 0.0, image_side(record["config"])
+        self._env = record["env"]
+        origin = Origin(**record.get("origin", {}))
+        origin.find_code()
+        keys = (record["config"].get(key, ()) for key in ("wrappers", "imports"))
+        trained = EnvSource(self._env, record["config"].get("env_config") or {}, None, *keys)
+        self.source = scored_source(trained, origin, options)
+
+    def play(self) -> Games:
+        return self._play(self.source, self.options.episodes, self.options.max_steps).games()
+
+    def film(self, file: Path, most_steps: int) -> None:
+        screens: list[np.ndarray] = []
+        self._play(self.source, 1, most_steps, screens.append)
+        write_film(((screen, None) for screen in screens), file)
+
+    def protocol(self) -> dict[str, Any]:
+        facts = describe_protocol(self.options, self.epsilon, self.source, self._env)
+        return facts | {"summary": facts["summary"] + "; RLlib's wrappers" * bool(self.source.game)}
+
+    def _play(
+        self, source: EnvSource, episodes: int, limit: int, show: Callable | None = None
+    ) -> "_Referee":
+        quiet_worker()
+        logging.getLogger("ray.rllib").setLevel(logging.ERROR)
+
+        create = stock_creator(replace(source, draws=bool(show)), self._side)
+        env = for_whole_games(create(plain_context(source.env_config, 0)))
+        referee = _Referee(env, limit, self.epsilon, self.options.seed, show)
+        with Checkpoint(*for_arrow(self.path)).as_directory() as name:
+            saved = pickle.loads(Path(name, Algorithm.CLASS_AND_CTOR_ARGS_FILE_NAME).read_bytes())
+            config = saved["class"].get_default_config()
+            config = type(config).from_state(dict(saved["ctor_args_and_kwargs"][0][0]))
+            config = config.copy(copy_frozen=False).debugging(seed=self.options.seed)
+            if config.is_multi_agent:
+                raise ValueError(f"{self.path} is of several agents, which cannot be scored here")
+            config.env, config.num_envs_per_env_runner = (lambda _: referee), 1
+            runner = SingleAgentEnvRunner(config=config)
+            runner.restore_from_path(Path(name, "env_runner"))
+            runner.module.set_state(RLModule.from_checkpoint(Path(name, MODULE)).get_state())
+        while len(referee.returns) < episodes:
+            runner.sample(num_episodes=1, explore=self.options.explore)
+        runner.stop()
+        return referee
+
+
+class _Referee(gym.Wrapper):
+    """Keeps the true score, cuts endless games, and takes a share ε of the actions at random."""
+
+    def __init__(self, env: gym.Env, limit: int, epsilon: float, seed: int, show: Callable | None):
+        super().__init__(env)
+        self.limit, self.epsilon, self.show = limit, epsilon, show
+        self.rng = np.random.default_rng(seed)
+        self.action_space.seed(seed)
+        self.returns: list[float] = []
+        self.lengths: list[int] = []
+        self.cut = 0
+
+    def games(self) -> Games:
+        return Games(self.returns, self.lengths, self.cut)
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        self.score, self.length = 0.0, 0
+        return self.env.reset(seed=int(self.rng.integers(2**31)))
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        action = self.action_space.sample() if self.rng.random() < self.epsilon else action
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self.score, self.length = self.score + float(reward), self.length + 1
+        if self.show:
+            self.show(screen_of(self.env, observation))
+        cut = self.length >= self.limit and not terminated
+        if terminated or truncated or cut:
+            self.returns.append(self.score)
+            self.lengths.append(self.length)
+            self.cut += cut
+        return observation, reward, terminated, truncated or cut, info
