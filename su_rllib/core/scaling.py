@@ -9,25 +9,28 @@ from su_rllib.core.task import Task
 
 
 def _offset_and_gain(task: Task) -> tuple[Tensor, Tensor]:
-    """Each is one number, or has a frame's shape."""
+    """In float64. Each is one number, or has a frame's shape."""
     low, high = task.low or (0.0,), task.high or (255.0 if task.dtype == "uint8" else 1.0,)
     shape = task.frame_shape if len(low) > 1 else ()
-    offset, top = (torch.tensor(end, dtype=torch.float32).view(shape) for end in (low, high))
+    offset, top = (torch.tensor(end, dtype=torch.float64).view(shape) for end in (low, high))
     return offset, 1 / (top - offset)
 
 
 class Scaler(nn.Module):
     """Bytes go from 0 to 1 between their declared bounds, and other numbers stay as they are."""
 
-    offset: Tensor
-    gain: Tensor
+    offset: Tensor | float
+    gain: Tensor | float
 
     def __init__(self, task: Task):
         super().__init__()
         offset, gain = _offset_and_gain(task)
-        self.register_buffer("offset", offset, persistent=False)
-        self.register_buffer("gain", gain, persistent=False)
         self.shifts, self.scales = bool(offset.any()), bool((gain != 1).any())
+        if gain.dim():
+            self.register_buffer("offset", offset.float(), persistent=False)
+            self.register_buffer("gain", gain.float(), persistent=False)
+        else:
+            self.offset, self.gain = offset.item(), gain.item()
 
     def forward(self, observations: Tensor) -> Tensor:
         numbers = observations.to(torch.get_default_dtype(), copy=self.shifts or self.scales)
@@ -44,7 +47,7 @@ class Normalizer(nn.Module):
 
     def __init__(self, task: Task):
         super().__init__()
-        offset, gain = _offset_and_gain(task)
+        offset, gain = (each.to(torch.get_default_dtype()) for each in _offset_and_gain(task))
         # Pixels share a unit, and a deviation each would blow up those that had barely moved.
         self.one_deviation = task.dtype == "uint8" or len(task.frame_shape) > 1
         gain = gain if self.one_deviation else gain.expand(task.frame_shape)

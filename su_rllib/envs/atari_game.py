@@ -8,6 +8,7 @@ from typing import Any
 import cv2
 import gymnasium as gym
 import numpy as np
+from ale_py import ALEInterface, LoggerMode
 from ale_py.env import AtariEnv
 
 from su_rllib.envs.atari import FRAMES_PER_STEP, AtariProtocol
@@ -18,6 +19,7 @@ def make_console(game: str, protocol: AtariProtocol, **options: Any) -> AtariEnv
     """ALE's own environment. It would raise from C++ on a mode that the game lacks."""
     keys = {"repeat_action_probability", "full_action_space", "max_num_frames_per_episode"}
     options |= protocol.model_dump(include=keys)
+    ALEInterface.setLoggerMode(LoggerMode.Error)  # or it prints its banner
     console = AtariEnv(game, **options)
     offered = {
         "mode": console.ale.getAvailableModes(),

@@ -243,6 +243,12 @@ def test_no_private_name_is_suggested(command, typo):
     assert not re.search(r"did you mean (_\w+|\w+_|framework_str)\?", stderr)
 
 
+def test_an_old_files_lstm_gets_the_sequence_length_that_it_had():
+    from su_rllib.experiment.spec.algorithms.stock_keys import for_rllib
+
+    assert for_rllib({"model_config": {"use_lstm": True}})["_model_config"]["max_seq_len"] == 20
+
+
 def test_set_removes_a_key_under_any_of_its_names(command):
     keys = {"config": {"num_workers": 3, "lr": 0.5}, "candidates": [{"num_env_runners": 1}]}
     result = command(

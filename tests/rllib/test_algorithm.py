@@ -325,13 +325,6 @@ def test_a_grid_agent_of_format_1_trains_on_with_its_own_scaling_and_layers(
     restored.stop()
 
 
-def test_an_endless_evaluation_game_is_cut_and_counted():
-    keys = {"evaluation_max_episode_steps": 7, "evaluation_duration": 3, "evaluation_interval": 1}
-    with built(env="tests.odd_envs.Counter", num_envs_per_env_runner=2, **keys) as algorithm:
-        games = algorithm.train()["evaluation"]["env_runners"]
-    assert (games["num_episodes_cut"], games["episode_return_mean"]) == (3, -7)
-
-
 @pytest.mark.slow
 def test_a_small_network_on_a_small_screen_plays_remotely_and_is_restored(tmp_path):
     keys = SMALL_IMAGE_NETWORK | {"env_config": {"screen_size": 20}, "num_envs_per_env_runner": 2}

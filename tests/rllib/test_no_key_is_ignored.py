@@ -19,6 +19,7 @@ from su_rllib.methods import METHODS
 from su_rllib.rllib.config_warnings import BOOKKEEPING, RLLIB_APPLIES, warnings_about
 from su_rllib.rllib.keys import CALLBACKS_CALLED, changed_keys
 from su_rllib.rllib.settings import RunSettings, keys_without_effect, settings_from
+from tests.odd_envs import Bonus
 from tests.rllib.building import built
 from tests.support import Loop, rllib, shared, whole_state
 
@@ -207,6 +208,7 @@ def test_every_other_key_shows_in_a_run(tmp_path):
         "log_level": "ERROR",
     }
     covered = {*keys, *RESOURCE_KEYS.split(), *FAULT_KEYS.split(), *TrainingSettings.model_fields}
+    covered |= {"wrappers", "imports", "evaluation_max_episode_steps"}  # in the next test
     assert covered == RunSettings.model_fields.keys()
     with built(env="tests.toy_envs.Noise", **keys) as algorithm:
         result = algorithm.train()
@@ -222,6 +224,19 @@ def test_every_other_key_shows_in_a_run(tmp_path):
     assert (evaluation["num_episodes"], evaluation["episode_len_mean"]) == (5, 1)
     with built(min_sample_timesteps_per_iteration=0, min_time_s_per_iteration=0.5) as algorithm:
         assert algorithm.train()["time_this_iter_s"] >= 0.5
+
+
+@pytest.mark.usefixtures("local_ray")
+def test_the_environments_keys_show_in_an_evaluation_whose_games_never_end(tmp_path, monkeypatch):
+    (tmp_path / "endless.py").write_text(
+        "import gymnasium\ngymnasium.register('Endless-v0', 'tests.odd_envs:Counter')"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    keys = {"imports": ["endless"], "wrappers": [{Bonus: {"amount": 3}}]}
+    keys |= {"evaluation_max_episode_steps": 7, "evaluation_duration": 3, "evaluation_interval": 1}
+    with built(env="Endless-v0", num_envs_per_env_runner=2, **keys) as algorithm:
+        games = algorithm.train()["evaluation"]["env_runners"]
+    assert (games["num_episodes_cut"], games["episode_return_mean"]) == (3, 7 * (3 - 1))
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import json
 import logging
 import pickle
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -77,7 +78,8 @@ class StockScoring:
             if config.is_multi_agent:
                 raise ValueError(f"{self.path} is of several agents, which cannot be scored here")
             config.env, config.num_envs_per_env_runner = (lambda _: referee), 1
-            runner = SingleAgentEnvRunner(config=config)
+            with warnings.catch_warnings(action="ignore"):  # it registers one id again and again
+                runner = SingleAgentEnvRunner(config=config)
             runner.restore_from_path(Path(name, "env_runner"))
             runner.module.set_state(RLModule.from_checkpoint(Path(name, MODULE)).get_state())
         while len(referee.returns) < episodes:
@@ -101,7 +103,7 @@ class _Referee(gym.Wrapper):
     def games(self) -> Games:
         return Games(self.returns, self.lengths, self.cut)
 
-    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         self.score, self.length = 0.0, 0
         return self.env.reset(seed=int(self.rng.integers(2**31)))
 

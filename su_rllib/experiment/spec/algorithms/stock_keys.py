@@ -75,6 +75,8 @@ def for_rllib(config: dict[str, Any]) -> dict[str, Any]:
     if model := config.pop("model_config", None):
         model = dataclasses.asdict(model) if dataclasses.is_dataclass(model) else model  # type: ignore[arg-type]
         config["_model_config"] = {key: value for key, value in model.items() if key != "dim"}
+        if model.get("use_lstm"):  # RLlib forgets its own default when given a mapping
+            config["_model_config"].setdefault("max_seq_len", DefaultModelConfig.max_seq_len)
     return config
 
 
