@@ -12,7 +12,7 @@ from typing import Any, Self
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from su_rllib.envs.source import EnvSource, is_class_path
+from su_rllib.envs.source import EnvSource, adopt_spec, is_class_path
 from su_rllib.envs.wrapping import name_and_arguments
 
 INSTALLED = {sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")}
@@ -56,8 +56,7 @@ class Origin:
         sys.path += [each for each in self.folders if each not in sys.path and Path(each).is_dir()]
 
     def register(self) -> None:
-        if self.env_spec and (spec := EnvSpec.from_json(self.env_spec)).id not in gym.registry:
-            gym.registry[spec.id] = spec
+        adopt_spec(EnvSpec.from_json(self.env_spec) if self.env_spec else None)
 
 
 def _can_be_imported(kind: object) -> bool:

@@ -11,6 +11,7 @@ from importlib.metadata import entry_points
 from typing import Any, Self
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 
 from su_rllib.envs.atari import (
     FRAMES_PER_STEP,
@@ -107,8 +108,7 @@ class EnvSource:
 
         def create(config: dict[str, Any]) -> gym.Env:
             self.run_imports()
-            if spec:  # it may have been registered in this process alone
-                gym.registry.setdefault(spec.id, spec)
+            adopt_spec(spec)
             make = self._drawing if self.draws and not self.game else self._unwrapped
             return wrap(make(config), self.wrappers)
 
@@ -140,6 +140,15 @@ class EnvSource:
         except (ImportError, AttributeError, ValueError) as error:
             raise EnvError(f"cannot import {env!r}: {error}") from error
         return _from_class(kind, config)
+
+
+def adopt_spec(spec: EnvSpec | None) -> None:
+    """Register an id that another process registered, unless its own package does so on import."""
+    if spec and spec.id not in gym.registry:
+        if isinstance(spec.entry_point, str):
+            with suppress(EnvError):  # making it will say so
+                run_import(spec.entry_point.partition(":")[0])
+        gym.registry.setdefault(spec.id, spec)
 
 
 def is_class_path(name: str) -> bool:

@@ -37,9 +37,10 @@ class CheckpointCalls(Algorithm):
     @classmethod
     def from_checkpoint(cls, path: Location, filesystem: Any = None, **kwargs: Any) -> Self:
         with _as_checkpoint(path, filesystem).as_directory() as folder:
-            origin = stored_blueprint(Path(folder)).origin
-            origin.find_code()
-            origin.register()
+            saved = stored_blueprint(Path(folder))
+            saved.origin.find_code()
+            saved.source.run_imports()
+            saved.origin.register()
             return super().from_checkpoint(folder, **kwargs)
 
     def get_ctor_args_and_kwargs(self) -> tuple[tuple, dict[str, Any]]:

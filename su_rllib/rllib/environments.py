@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium as gym
 
 from su_rllib.envs.base import EnvError
-from su_rllib.envs.source import Creator, EnvSource
+from su_rllib.envs.source import Creator, EnvSource, adopt_spec
 from su_rllib.rllib.ray_internals import registered_env
 
 
@@ -25,12 +25,11 @@ def env_source(env: Any, config: Mapping[str, Any]) -> EnvSource:
     """A name given to `register_env` comes before any other meaning."""
     if env is None:
         raise EnvError("the config names no environment; call `config.environment(...)`")
-    if spec := config.get("_env_spec"):  # it may have been registered in the command alone
-        gym.registry.setdefault(spec.id, spec)
     keys: dict[str, Any] = {name: config.get(name) or () for name in ("wrappers", "imports")}
     env_config = config.get("env_config")
     env_config = env_config if isinstance(env_config, Mapping) else {}
     EnvSource("", **keys).run_imports()
+    adopt_spec(config.get("_env_spec"))
     if isinstance(env, str) and (found := registered_env(env)):
         env = env if isinstance(found, OwnCreator) else found
     return EnvSource(env, env_config, config.get("frame_stack"), **keys)

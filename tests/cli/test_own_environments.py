@@ -82,7 +82,8 @@ def test_minigrid_and_minatar_train_from_the_docs_files(tmp_path, train):
     )
     (path := tmp_path / "both.yaml").write_text("".join(blocks))
     brief = ("--stop", "{num_updates_lifetime: 1}", "--set", "config.learning_starts=300")
-    train(path, *brief, "--set", "config.num_env_runners=1", "--storage-path", tmp_path).finish()
+    brief += ("--set", "config.num_env_runners=1", "--storage-path", tmp_path)
+    assert "Overriding" not in train(path, *brief).finish()
     for name, shape in (("minigrid", (7, 7, 3)), ("minatar", (10, 10, 4))):
         method = load_agent(tmp_path / name).method
         assert (method.task.frame_shape, method.task.dtype) == (shape, "uint8")

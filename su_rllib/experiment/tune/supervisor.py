@@ -96,6 +96,9 @@ class Supervisor(tune.Callback):
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
         self._end(self.runs[trial.trial_id], "failed")
 
+    def on_experiment_end(self, trials: list[Trial], **_: Any) -> None:
+        self.interruption.note_progress()  # so that wandb gets its time
+
     def _end(self, run: Run, status: str) -> None:
         run.record.status = status
         self.store.save(run.record)
