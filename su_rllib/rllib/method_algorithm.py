@@ -4,6 +4,7 @@ import math
 import os
 import secrets
 import time
+import warnings
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +25,7 @@ from su_rllib.agent.inference.agent import as_batch
 from su_rllib.agent.origin import Origin
 from su_rllib.agent.seeds import Purpose, make_rng
 from su_rllib.agent.trainer import Trainer
+from su_rllib.envs.flattening import flattener
 from su_rllib.paths import AnyPath, locate
 from su_rllib.rllib.checkpoint_calls import CheckpointCalls
 from su_rllib.rllib.config import MethodConfig
@@ -64,6 +66,9 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
         self.rounds = Rounds(self.env_runner, runners, settings, self._stopping)
         self.rounds.seed = secrets.randbits(63) if settings.seed is None else settings.seed
         self.tally = Tally(settings.metrics_num_episodes_for_smoothing)
+        parts = self.trainer.method.task.parts
+        if parts and flattener(parts).drops_text and not self.config._checked:  # noqa: SLF001
+            warnings.warn("the text in the environment's observations is dropped", stacklevel=2)
         if weights := self.config._initial_weights:  # noqa: SLF001 (our own)
             self.restore_weights(weights)
 

@@ -4,6 +4,7 @@ import pickletools
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 
 import gymnasium as gym
 import numpy as np
@@ -20,8 +21,9 @@ from su_rllib.agent.inference.scoring import Scoring, ScoringOptions
 from su_rllib.analysis.results import find_trials
 from su_rllib.methods import METHODS
 from su_rllib.rllib.nested import leaves
+from tests.odd_envs import Signpost
 from tests.rllib.building import built
-from tests.support import ROOT, SMALL, SMALL_IMAGE_NETWORK, whole_state
+from tests.support import ROOT, SMALL, SMALL_IMAGE_NETWORK, rllib, whole_state
 from tests.users_classes import Flat, Mood, Plain, Wider
 
 pytestmark = pytest.mark.usefixtures("local_ray")
@@ -323,6 +325,28 @@ def test_a_grid_agent_of_format_1_trains_on_with_its_own_scaling_and_layers(
     restored = Algorithm.from_checkpoint(str(tmp_path))
     assert restored.trainer.method.task == old.method.task
     restored.stop()
+
+
+def test_mixed_observations_from_python_lose_their_text_with_a_warning():
+    with ExitStack() as stack:
+        with pytest.warns(UserWarning, match=r"text .* is dropped"):
+            algorithm = stack.enter_context(built(env=Signpost, frame_stack=2))
+        algorithm.train()
+        assert algorithm.compute_single_action([Signpost().reset()[0]] * 2) in (0, 1)
+
+
+@pytest.mark.slow
+def test_a_checkpoint_that_rllibs_dqn_saved_from_python_is_scored(tmp_path):
+    from ray.rllib.algorithms.dqn import DQNConfig
+
+    config = DQNConfig().environment("CartPole-v1", env_config={"max_episode_steps": 4})
+    algorithm = config.reporting(min_sample_timesteps_per_iteration=40).build_algo()
+    steps = algorithm.train()["num_env_steps_sampled_lifetime"]
+    algorithm.save_to_path(tmp_path)
+    algorithm.stop()
+    output = rllib("evaluate", tmp_path, "--episodes", 3).stdout
+    assert f"DQN on CartPole-v1 after {steps:.0f} steps" in output
+    assert "mean 4.00" in output
 
 
 @pytest.mark.slow

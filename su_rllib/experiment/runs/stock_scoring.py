@@ -24,6 +24,7 @@ from su_rllib.agent.origin import Origin
 from su_rllib.analysis.keys import RECORD, STEPS
 from su_rllib.envs.source import EnvSource, plain_context
 from su_rllib.paths import AnyPath, for_arrow
+from su_rllib.rllib.environments import env_name
 from su_rllib.rllib.ray_internals import quiet_worker
 from su_rllib.rllib.stock_envs import for_whole_games, image_side, stock_creator
 
@@ -34,11 +35,8 @@ class StockScoring:
     """It plays through RLlib's own runner, so that connectors and recurrent state apply."""
 
     def __init__(self, path: AnyPath, options: ScoringOptions):
-        if not (path.parent / RECORD).exists():
-            raise ValueError(
-                f"{path} is of one of RLlib's algorithms, and needs its trial's {RECORD}"
-            )
-        record = json.loads((path.parent / RECORD).read_bytes())
+        has_record = (path.parent / RECORD).exists()
+        record = json.loads((path.parent / RECORD).read_bytes()) if has_record else _guessed(path)
         self.path, self.options, self.run = path, options, record["run"]
         self.steps = int(record["checkpoints"].get(path.name, {}).get(STEPS, 0))
         self.epsilon, self._side = options.epsilon or 0.0, image_side(record["config"])
@@ -71,10 +69,7 @@ class StockScoring:
         env = for_whole_games(create(plain_context(source.env_config, 0)))
         referee = _Referee(env, limit, self.epsilon, self.options.seed, show)
         with Checkpoint(*for_arrow(self.path)).as_directory() as name:
-            saved = pickle.loads(Path(name, Algorithm.CLASS_AND_CTOR_ARGS_FILE_NAME).read_bytes())
-            config = saved["class"].get_default_config()
-            config = type(config).from_state(dict(saved["ctor_args_and_kwargs"][0][0]))
-            config = config.copy(copy_frozen=False).debugging(seed=self.options.seed)
+            config = _config(self.path).copy(copy_frozen=False).debugging(seed=self.options.seed)
             if config.is_multi_agent:
                 raise ValueError(f"{self.path} is of several agents, which cannot be scored here")
             config.env, config.num_envs_per_env_runner = (lambda _: referee), 1
@@ -86,6 +81,23 @@ class StockScoring:
             runner.sample(num_episodes=1, explore=self.options.explore)
         runner.stop()
         return referee
+
+
+def _config(path: AnyPath) -> Any:
+    saved = pickle.loads((path / Algorithm.CLASS_AND_CTOR_ARGS_FILE_NAME).read_bytes())
+    state = dict(saved["ctor_args_and_kwargs"][0][0])
+    return type(saved["class"].get_default_config()).from_state(state)
+
+
+def _guessed(path: AnyPath) -> dict[str, Any]:
+    """What a record would say of a checkpoint that was saved from Python, or moved."""
+    config, runner = _config(path), pickle.loads((path / "env_runner/state.pkl").read_bytes())
+    return {
+        "run": config.algo_class.__name__,
+        "env": env_name(config.env),
+        "config": {"env_config": config.env_config},
+        "checkpoints": {path.name: {STEPS: runner.get(STEPS, 0)}},
+    }
 
 
 class _Referee(gym.Wrapper):
