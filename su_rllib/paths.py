@@ -68,8 +68,13 @@ class UriPath:
         return self.filesystem.open_input_stream(str(self.inner), compression=None)
 
     def read_bytes(self) -> bytes:
-        with self.open() as stream:
-            return stream.read()
+        try:
+            with self.open() as stream:
+                return stream.read()
+        except OSError as error:  # one that goes while it is being read has no error of its own
+            if self.exists():
+                raise
+            raise FileNotFoundError(f"there is no {self}") from error
 
     def write_bytes(self, content: bytes) -> None:
         with self.filesystem.open_output_stream(str(self.inner), compression=None) as stream:

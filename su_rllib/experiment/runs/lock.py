@@ -55,7 +55,7 @@ class Lock:
 
     def release(self) -> None:
         self._released.set()
-        self._heart.join(BEAT_S)
+        self._heart.join(SILENCE_S)  # a beat that is under way would put the claim back
         with suppress(OSError):
             self.claim.unlink()
             if isinstance(self.folder, Path):
@@ -65,7 +65,9 @@ class Lock:
         return [each for each in self.folder.glob(".lock-*") if each != self.claim]
 
     def _write(self) -> None:
-        replace_file(self.claim, json.dumps(self._holder | {"beat": time.time()}).encode())
+        # Always as long: a reader of an object store asks for the size, and then for the bytes.
+        beat = {"beat": secrets.token_hex(8)}
+        replace_file(self.claim, json.dumps(self._holder | beat).encode())
 
     def _beat(self) -> None:
         while not (self.lost or self._released.wait(BEAT_S)):
