@@ -16,6 +16,7 @@ from su_rllib.envs.base import Step
 FRAMES_PER_STEP = 4
 STACK = 4
 TWO_PLAYER_ROMS = {"combat", "joust", "maze_craze", "warlords"}  # ALE aborts on these
+CONSOLE_KEYS = {"repeat_action_probability", "full_action_space", "max_num_frames_per_episode"}
 VARIANT_KEYS = {"obs_type", "mode", "difficulty"}
 NAME = re.compile(r"(?:ale_py:)?(?:ALE/)?(.+?)(?:(?:NoFrameskip|Deterministic)?-v[045])?", re.I)
 

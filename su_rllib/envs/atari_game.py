@@ -11,14 +11,13 @@ import numpy as np
 from ale_py import ALEInterface, LoggerMode
 from ale_py.env import AtariEnv
 
-from su_rllib.envs.atari import FRAMES_PER_STEP, AtariProtocol
+from su_rllib.envs.atari import CONSOLE_KEYS, FRAMES_PER_STEP, AtariProtocol
 from su_rllib.envs.base import LIFE_LOST, EnvError
 
 
 def make_console(game: str, protocol: AtariProtocol, **options: Any) -> AtariEnv:
     """ALE's own environment. It would raise from C++ on a mode that the game lacks."""
-    keys = {"repeat_action_probability", "full_action_space", "max_num_frames_per_episode"}
-    options |= protocol.model_dump(include=keys)
+    options |= protocol.model_dump(include=CONSOLE_KEYS)
     ALEInterface.setLoggerMode(LoggerMode.Error)  # or it prints its banner
     console = AtariEnv(game, **options)
     offered = {

@@ -1,6 +1,5 @@
 """Any Gymnasium environment with discrete actions, as a batch."""
 
-import copy
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -103,5 +102,5 @@ def _stacked(frames: Any, stack: int) -> gym.Space:
     stacked: Any = batch_space(spaces.Box(frames.low, frames.high, dtype=frames.dtype.type), stack)
     if isinstance(frames, FlatBox):
         stacked = FlatBox(stacked.low, stacked.high, dtype=stacked.dtype.type)
-        stacked.parts, stacked.scaled_from = frames.parts, copy.copy(frames.scaled_from)
+        stacked.parts, stacked.scaled_from = frames.parts, frames.scaled_from
     return stacked

@@ -121,7 +121,7 @@ class Syncer(tune.Callback):
         self.scratch = Path(local_dir)
         for file in filter(Path.is_file, self.scratch.rglob("*")):
             now, then = (file.stat().st_size, file.stat().st_mtime_ns), self._copied.get(file)
-            growing = file.name.startswith("events.") and then and not everything
+            growing = file.name.startswith("events.") and not everything
             if now == then or (growing and then and PIECE_BYTES < now[0] < GROWTH * then[0]):
                 continue
             try:

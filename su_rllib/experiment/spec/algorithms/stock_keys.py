@@ -13,7 +13,7 @@ from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from ray.rllib.models.catalog import MODEL_DEFAULTS
 from ray.tune.registry import get_trainable_cls
 
-from su_rllib.envs.atari import VARIANT_KEYS, AtariProtocol
+from su_rllib.envs.atari import CONSOLE_KEYS, VARIANT_KEYS, AtariProtocol
 from su_rllib.experiment.spec import old_keys
 from su_rllib.experiment.spec.findings import Findings, nearest
 from su_rllib.experiment.spec.retired_keys import OLD_STACK, RETIRED, take_retired
@@ -24,7 +24,6 @@ from su_rllib.rllib.ray_internals import attribute_for, is_registered_trainable
 
 DEPRECATED = -1  # the default that RLlib gives a key which it has stopped reading
 MODEL_KEYS = {field.name for field in dataclasses.fields(DefaultModelConfig)} | {"dim"}
-ATARI_KEYS = {"repeat_action_probability", "full_action_space", "max_num_frames_per_episode"}
 BUFFER_KEYS = {"type", "capacity", "alpha", "beta", "batch_size_B", "batch_length_T"}
 PRIORITY_SCHEDULE = (
     "beta_annealing_fraction",
@@ -187,7 +186,7 @@ def _choose_buffer(config: dict[str, Any], findings: Findings) -> None:
 
 
 def check_atari(config: dict[str, Any], findings: Findings) -> None:
-    ours_only = AtariProtocol.model_fields.keys() - ATARI_KEYS - VARIANT_KEYS - {"screen_size"}
+    ours_only = AtariProtocol.model_fields.keys() - CONSOLE_KEYS - VARIANT_KEYS - {"screen_size"}
     side, dim = lookup(config, "env_config.screen_size"), lookup(config, "model_config.dim")
     if MISSING not in (side, dim) and side != dim:
         findings.at("env_config", "screen_size").refuse(f"differs from model_config.dim, {dim}")
