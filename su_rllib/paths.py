@@ -119,6 +119,12 @@ def for_arrow(path: AnyPath) -> tuple[str, Any]:
     return str(path.absolute()), fs.LocalFileSystem()
 
 
+def from_arrow(inner: str, filesystem: Any) -> AnyPath:
+    if filesystem.type_name == "local":
+        return Path(inner)
+    return UriPath(filesystem.type_name, PurePosixPath(inner), "", filesystem)
+
+
 def replace_file(path: AnyPath, content: bytes) -> None:
     """A kill leaves the old file or the new."""
     if isinstance(path, UriPath):

@@ -155,3 +155,21 @@ class Lit(gym.Env):
     def step(self, action):
         reward = float(action == self.row % 2)
         return self.reset()[0], reward, True, False, {}
+
+
+class Rooms(gym.Env):
+    """Games of five steps. The first game pays nothing, and only later ones report success."""
+
+    observation_space = gym.spaces.Discrete(6)
+    action_space = gym.spaces.Discrete(2)
+    games = 0
+
+    def reset(self, *, seed=None, options=None):
+        self.time, self.games = 0, self.games + 1
+        return 0, {"seen": {"rooms": 1}}
+
+    def step(self, action):
+        self.time += 1
+        won = self.time == 5 and self.games > 1
+        info = {"seen": {"rooms": 2}} if self.time == 3 else {"success": True} if won else {}
+        return self.time, float(won) - (self.time <= 3), self.time == 5, False, info

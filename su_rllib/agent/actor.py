@@ -51,6 +51,8 @@ class Actor:
         rows, off_greedy_steps = [], 0
         returns: list[float] = []
         lengths: list[int] = []
+        last_steps: list[int] = []
+        numbers: list[list[float]] = []
 
         for time in range(length):
             actions, off_greedy = self._choose(first_step + time * count)
@@ -77,6 +79,8 @@ class Actor:
                 num_frames += finished
                 returns += self._returns[game_over].tolist()
                 lengths += self._lengths[game_over].tolist()
+                last_steps += (time * count + np.flatnonzero(game_over)).tolist()
+                numbers += [] if step.numbers is None else step.numbers[game_over].tolist()
                 self._returns[game_over] = self._lengths[game_over] = 0
 
             self.observations = step.observations
@@ -99,6 +103,8 @@ class Actor:
             game_returns=returns,
             game_lengths=lengths,
             off_greedy_steps=off_greedy_steps,
+            game_last_steps=last_steps,
+            game_numbers=numbers,
         )
 
     def _choose(self, step: int) -> tuple[np.ndarray, int]:

@@ -1,7 +1,7 @@
 """Scores of whole games."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ class Games(NamedTuple):
     returns: list[float]
     lengths: list[int]
     cut: int = 0  # of those games, by the step limit
+    numbers: Sequence[Sequence[float]] = ()  # from `info`, if the environments keep any
 
 
 def play_games(
@@ -34,7 +35,7 @@ def play_games(
     `step_limit` is the one that `envs` were built with.
     """
     quotas = np.bincount(np.arange(episodes) % envs.count, minlength=envs.count)
-    games: list[list[tuple[float, int]]] = [[] for _ in range(envs.count)]
+    games: list[list[tuple[float, int, list[float]]]] = [[] for _ in range(envs.count)]
     returns, lengths = np.zeros(envs.count), np.zeros(envs.count, int)
     cut = 0
     observations = envs.reset(env_seeds(rng, envs.count))
@@ -49,10 +50,12 @@ def play_games(
         game_over = step.terminated | step.truncated
         cut += int((playing & step.truncated & ~step.terminated & (lengths >= step_limit)).sum())
         for i in np.flatnonzero(game_over & playing):
-            games[i].append((float(returns[i]), int(lengths[i])))
+            numbers = [] if step.numbers is None else step.numbers[i].tolist()
+            games[i].append((float(returns[i]), int(lengths[i]), numbers))
             quotas[i] -= 1
             returns[i] = lengths[i] = 0
         redraws.after_step(hypotheses, game_over | step.life_lost)
         actions[playing] = behaviour.act(step.observations[playing], hypotheses[playing], 0)[0]
-    played = [game for of_env in games for game in of_env]
-    return Games([score for score, _ in played], [length for _, length in played], cut)
+    played: list[Any] = [game for of_env in games for game in of_env]
+    scores, steps, of_info = ([game[part] for game in played] for part in range(3))
+    return Games(scores, steps, cut, of_info)

@@ -1,5 +1,6 @@
 """Experience as an actor sends it, and as a loss reads it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -39,6 +40,8 @@ class Fragment:
     game_returns: list[float]  # of whole games that ended, unclipped
     game_lengths: list[int]
     off_greedy_steps: int
+    game_last_steps: Sequence[int] = ()  # their places in the fragment, row by row
+    game_numbers: Sequence[Sequence[float]] = ()  # from `info`, if the environments keep any
 
     @property
     def steps(self) -> int:

@@ -1,5 +1,7 @@
 """Batches of environments behind one small interface. Importing this registers our tasks."""
 
 from su_rllib.envs import tasks
+from su_rllib.envs.bsuite_env import Bsuite
+from su_rllib.envs.goal import PayAtGoal
 
-__all__ = ["tasks"]
+__all__ = ["Bsuite", "PayAtGoal", "tasks"]

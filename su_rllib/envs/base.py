@@ -22,6 +22,7 @@ class Step(NamedTuple):
     truncated: np.ndarray
     life_lost: np.ndarray  # ends the episode for learning, though the game goes on
     final_observations: np.ndarray  # meaningful only where the game ended
+    numbers: np.ndarray | None = None  # [envs, info keys]: the game's newest, or NaN
 
 
 class Envs(Protocol):

@@ -12,13 +12,20 @@ from gymnasium.vector.utils import batch_space
 from su_rllib.envs.base import LIFE_LOST, EnvError, Step
 from su_rllib.envs.contract import check_interface, check_reset, check_step
 from su_rllib.envs.flattening import FlatBox, flat_space, flattener
+from su_rllib.envs.info import no_numbers, read_numbers
 
 CHECKED_STEPS = 20  # of each environment, for a program that has not tried it out first
 DISCRETIZE = "wrappers: [{gymnasium.wrappers.DiscretizeAction: {bins: 5}}]"
 
 
 class GymEnvs:
-    def __init__(self, envs: Sequence[gym.Env], stack: int = 1, step_limit: int | None = None):
+    def __init__(
+        self,
+        envs: Sequence[gym.Env],
+        stack: int = 1,
+        step_limit: int | None = None,
+        info_keys: Sequence[str] = (),
+    ):
         """A game is truncated after `step_limit` steps."""
         check_interface(envs[0])
         frames, actions = envs[0].observation_space, envs[0].action_space
@@ -44,6 +51,7 @@ class GymEnvs:
         self._step_limit = step_limit or math.inf
         self._lengths = [0] * self.count
         self._steps = 0
+        self._info_keys, self._numbers = info_keys, no_numbers(self.count, info_keys)
 
     def reset(self, seeds: Sequence[int]) -> np.ndarray:
         for index, seed in zip(range(self.count), seeds, strict=True):
@@ -68,13 +76,14 @@ class GymEnvs:
             self._lengths[i] += 1
             truncated[i] |= self._lengths[i] >= self._step_limit and not terminated[i]
             life_lost[i] = bool(info) and LIFE_LOST in info
-        final_observations, ended = self._observations(), terminated | truncated
+            if self._info_keys:
+                read_numbers(info, self._info_keys, self._numbers[i])
+        final, numbers, ended = self._observations(), self._numbers.copy(), terminated | truncated
         for index in np.flatnonzero(ended):
             self._start(int(index))
-        observations = self._observations()
-        return Step(
-            observations, rewards, terminated, truncated, life_lost & ~ended, final_observations
-        )
+        observations = self._observations() if ended.any() else final
+        life_lost &= ~ended
+        return Step(observations, rewards, terminated, truncated, life_lost, final, numbers)
 
     def close(self) -> None:
         for env in self.envs:
@@ -86,6 +95,8 @@ class GymEnvs:
             check_reset(self.envs[index], outcome)
         self._stacks[index] = self._lengths[index] = 0
         self._put(index, outcome[0])
+        self._numbers[index] = math.nan
+        read_numbers(outcome[1], self._info_keys, self._numbers[index])
 
     def _put(self, index: int, frame: Any) -> None:
         """This copies, since an environment may reuse its array."""

@@ -87,11 +87,13 @@ class EnvSource:
         threads: int = 1,
         context: Callable[[Mapping[str, Any], int], dict[str, Any]] = plain_context,
         step_limit: int | None = None,
+        info_keys: Sequence[str] = (),
     ) -> Envs:
         """`context` makes each creator's argument from `env_config` and the environment's index."""
         if self.shows_the_screen and self.stack != STACK:
             raise EnvError(f"Atari always stacks {STACK} frames; drop `frame_stack`")
-        if self.shows_the_screen and (protocol := self.protocol).is_usual_variant:
+        # ALE's vector environment gives the next game's `info` in place of a game's last.
+        if self.shows_the_screen and (protocol := self.protocol).is_usual_variant and not info_keys:
             if (
                 step_limit
                 and (frames := FRAMES_PER_STEP * step_limit) < protocol.max_num_frames_per_episode
@@ -100,7 +102,7 @@ class EnvSource:
             return AtariEnvs(str(self.game), protocol, count, threads)
         create = self.creator()
         envs = [create(context(self.env_config, index)) for index in range(count)]
-        return GymEnvs(envs, self.stack, step_limit)
+        return GymEnvs(envs, self.stack, step_limit, info_keys)
 
     def creator(self) -> Creator:
         """It can be sent to another process."""

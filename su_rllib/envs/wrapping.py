@@ -15,12 +15,12 @@ from su_rllib.envs.base import EnvError
 WRAPPER_FORMS = "each should be `module.Class`, or `{module.Class: {argument: value}}`"
 
 
-def _listed(given: Any) -> Any:
+def listed(given: Any) -> Any:
     return [] if given is None else [given] if isinstance(given, str | dict | type) else given
 
 
 def _wrappers_by_name(given: Any) -> Any:
-    if not isinstance(given := _listed(given), list | tuple):
+    if not isinstance(given := listed(given), list | tuple):
         return given
     wrappers = []
     for each in given:
@@ -38,7 +38,7 @@ def _wrappers_by_name(given: Any) -> Any:
 
 Wrapper = str | dict[str, dict[str, Any]]
 Wrappers = Annotated[tuple[Wrapper, ...], BeforeValidator(_wrappers_by_name)]
-Imports = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Imports = Annotated[tuple[str, ...], BeforeValidator(listed)]
 
 
 def name_and_arguments(wrapper: Wrapper) -> tuple[str, Mapping[str, Any]]:

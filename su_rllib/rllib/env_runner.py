@@ -144,7 +144,7 @@ class MethodEnvRunner(EnvRunner, Checkpointable):
             )
 
         source = self.source.with_config(overrides or {})
-        return source.build(count, self.threads, context, step_limit)
+        return source.build(count, self.threads, context, step_limit, self.settings.info_keys)
 
     def get_spaces(self) -> dict[str, tuple[Space, Space]]:
         return {INPUT_ENV_SPACES: self.spaces, DEFAULT_MODULE_ID: self.spaces}

@@ -1,5 +1,6 @@
 """The RLlib Algorithm that runs any of our methods."""
 
+import logging
 import math
 import os
 import secrets
@@ -26,15 +27,18 @@ from su_rllib.agent.origin import Origin
 from su_rllib.agent.seeds import Purpose, make_rng
 from su_rllib.agent.trainer import Trainer
 from su_rllib.envs.flattening import flattener
-from su_rllib.paths import AnyPath, locate
+from su_rllib.paths import AnyPath, from_arrow, locate
 from su_rllib.rllib.checkpoint_calls import CheckpointCalls
 from su_rllib.rllib.config import MethodConfig
 from su_rllib.rllib.environments import env_name
+from su_rllib.rllib.episode_log import EPISODES, EpisodeLog
 from su_rllib.rllib.module import MethodModule, Weights
 from su_rllib.rllib.policy import SUTorchPolicy
 from su_rllib.rllib.ray_internals import kill_runners, local_learner, runner_handles
 from su_rllib.rllib.results import Tally, evaluation_result
 from su_rllib.rllib.rounds import Rounds
+
+logger = logging.getLogger(__name__)
 
 
 class MethodAlgorithm(CheckpointCalls, Algorithm):
@@ -65,7 +69,10 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
         runners = runner_handles(self.env_runner_group)
         self.rounds = Rounds(self.env_runner, runners, settings, self._stopping)
         self.rounds.seed = secrets.randbits(63) if settings.seed is None else settings.seed
-        self.tally = Tally(settings.metrics_num_episodes_for_smoothing)
+        self.tally = Tally(settings.metrics_num_episodes_for_smoothing, settings.info_keys)
+        self.episode_log = EpisodeLog(self._trial_folder() / EPISODES)
+        self._episodes: list[dict[str, Any]] = []
+        self._info_checked = False
         parts = self.trainer.method.task.parts
         if parts and flattener(parts).drops_text and not self.config._checked:  # noqa: SLF001
             warnings.warn("the text in the environment's observations is dropped", stacklevel=2)
@@ -99,11 +106,14 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
                 break
             if steps >= enough_steps and seconds >= (settings.min_time_s_per_iteration or 0):
                 break
+        self._record_episodes()
         atari, rounds = bool(self.env_runner.source.game), self.rounds
         result = self.tally.result(self.trainer, seconds, atari, rounds.healthy, rounds.restarts)
         if interval := settings.evaluation_interval:
             due = (self.iteration + 1) % interval == 0 and not self._stopping()
-            result["evaluation"] = self.evaluate() if due else evaluation_result([], [])
+            result["evaluation"] = (
+                self.evaluate() if due else evaluation_result([], settings.info_keys)
+            )
         return deep_update(self.metrics.compile(), result, new_keys_allowed=True)
 
     def training_step(self) -> None:
@@ -113,7 +123,7 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
             weights = self._acting_weights()
         with trainer.timed("wait"):
             replies = self.rounds.next_round(weights, counters.steps, counters.updates)
-        self.tally.add(replies, counters.updates)
+        self._episodes += self.tally.add(replies, counters)
         trainer.learn([reply.fragment for reply in replies if reply.fragment])
         if recreated := self.rounds.recreated:
             self.rounds.recreated = []
@@ -141,11 +151,7 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
             played = [self.env_runner.evaluate(weights, episodes, rng, step)]
         if not all(games.returns for games in played):  # cut short, and the rest would be biased
             played = []
-        result = evaluation_result(
-            [score for games in played for score in games.returns],
-            [length for games in played for length in games.lengths],
-            sum(games.cut for games in played),
-        )
+        result = evaluation_result(played, self.settings.info_keys)
         self._callback("on_evaluate_end", evaluation_metrics=result)
         return result
 
@@ -189,6 +195,7 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
 
     def cleanup(self) -> None:
         if rounds := getattr(self, "rounds", None):
+            self.episode_log.close()
             rounds.close()
             kill_runners(self.env_runner_group)
         super().cleanup()
@@ -197,6 +204,28 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
         self._copied_version = None
         self._read_frames_as(folder)
         super()._load(folder)
+        self.episode_log.close()
+        self._episodes = []
+
+    def _write(self, folder: Path) -> None:
+        self._record_episodes()
+        self.episode_log.sync()
+        super()._write(folder)
+
+    def _record_episodes(self) -> None:
+        episodes, self._episodes = self._episodes, []
+        if self.settings.episode_log:
+            self.episode_log.write(episodes, self.tally.games - len(episodes))
+        if episodes and not self._info_checked:
+            self._info_checked = True
+            for key in self.tally.unseen_keys():
+                logger.warning(f"`info_keys` names {key}, which no game's `info` has had so far")
+
+    def _trial_folder(self) -> AnyPath:
+        storage = self._storage
+        if not storage:
+            return Path(self.logdir)
+        return from_arrow(storage.trial_fs_path, storage.storage_filesystem)
 
     def restore_weights(self, path: str | os.PathLike[str]) -> None:
         """Take a checkpoint's network, and nothing else of its run, to carry it to another task."""

@@ -2,62 +2,110 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from su_rllib.agent.trainer import Trainer
+from su_rllib.agent.games import Games
+from su_rllib.agent.trainer import Counters, Trainer
+from su_rllib.core.transitions import Fragment
 from su_rllib.envs.atari import FRAMES_PER_STEP
 
 if TYPE_CHECKING:
     from su_rllib.rllib.env_runner import Reply
 
 TIMERS = ("wait", "broadcast", "replay", "posterior", "update")
+NOT_RECORDED = 0  # the first reward of a run that began in format 1
+
+Numbers = Sequence[Sequence[float]]  # [games, info keys]; NaN where a game had none
 
 
-def game_statistics(returns: Sequence[float], lengths: Sequence[int]) -> dict[str, float]:
-    return {
-        "episode_return_mean": _mean(returns),
-        "episode_return_min": min(returns, default=math.nan),
-        "episode_return_max": max(returns, default=math.nan),
-        "episode_len_mean": _mean(lengths),
-    }
-
-
-def evaluation_result(
-    returns: Sequence[float], lengths: Sequence[int], cut: int = 0
+def game_statistics(
+    returns: Sequence[float], lengths: Sequence[int], numbers: Numbers, keys: Sequence[str]
 ) -> dict[str, Any]:
-    counts = {"num_episodes": len(returns), "num_episodes_cut": cut}
-    return {"env_runners": game_statistics(returns, lengths) | counts}
+    statistics: dict[str, Any] = _spread("episode_return", returns)
+    statistics["episode_len_mean"] = _mean(lengths)
+    for place, key in enumerate(keys):
+        given = [game[place] for game in numbers if not math.isnan(game[place])]
+        statistics.setdefault("info", {}).update(_spread(key, given))
+    return statistics
+
+
+def evaluation_result(played: Sequence[Games], keys: Sequence[str]) -> dict[str, Any]:
+    returns = [score for games in played for score in games.returns]
+    lengths = [length for games in played for length in games.lengths]
+    numbers = [each for games in played for each in games.numbers]
+    counts = {"num_episodes": len(returns), "num_episodes_cut": sum(each.cut for each in played)}
+    return {"env_runners": game_statistics(returns, lengths, numbers, keys) | counts}
 
 
 class Tally:
     """What the runners have reported. RLlib's own windows are empty when no game has just ended."""
 
-    def __init__(self, window: int):
+    def __init__(self, window: int, info_keys: Sequence[str] = ()):
+        self.info_keys = info_keys
         self.returns: deque[float] = deque(maxlen=window)
         self.lengths: deque[int] = deque(maxlen=window)
+        self.numbers: deque[Sequence[float]] = deque(maxlen=window)
         self.games = 0
+        self.first_reward_step: int | None = None
         self._sums: dict[str, float] = defaultdict(float)
 
-    def add(self, replies: Iterable["Reply"], updates: int) -> None:
+    def add(self, replies: Iterable["Reply"], counters: Counters) -> list[dict[str, Any]]:
+        """Take a round that the trainer has yet to count. Returns its games, for the log."""
+        episodes: list[dict[str, Any]] = []
+        steps = counters.steps
         for request, fragment, seconds in replies:
             assert fragment
-            self.returns += fragment.game_returns
-            self.lengths += fragment.game_lengths
-            self.games += len(fragment.game_returns)
+            if self.first_reward_step is None and (paid := fragment.rewards > 0).any():
+                self.first_reward_step = steps + 1 + int(paid.argmax())
+            episodes += self._add_games(fragment, steps)
+            steps += fragment.steps
             self._sums["games"] += len(fragment.game_returns)
             self._sums["steps"] += fragment.steps
             self._sums["off_greedy"] += fragment.off_greedy_steps
-            self._sums["lag"] += fragment.steps * (updates - request.updates)
+            self._sums["lag"] += fragment.steps * (counters.updates - request.updates)
             self._sums["seconds"] += seconds
+        return episodes
+
+    def _add_games(self, fragment: Fragment, steps_before: int) -> Iterator[dict[str, Any]]:
+        self.returns += fragment.game_returns
+        self.lengths += fragment.game_lengths
+        self.numbers += fragment.game_numbers
+        for place, last_step in enumerate(fragment.game_last_steps):
+            self.games += 1
+            episode: dict[str, Any] = {
+                "episode": self.games,
+                "step": steps_before + 1 + last_step,
+                "return": fragment.game_returns[place],
+                "length": fragment.game_lengths[place],
+            }
+            if self.info_keys:
+                numbers = zip(self.info_keys, fragment.game_numbers[place], strict=True)
+                episode["info"] = {key: n if math.isfinite(n) else None for key, n in numbers}
+            yield episode
+
+    def unseen_keys(self) -> list[str]:
+        """Those of `info_keys` that no game in the window has had."""
+        columns = zip(self.info_keys, zip(*self.numbers, strict=True), strict=False)
+        return [key for key, column in columns if all(map(math.isnan, column))]
 
     def get_state(self) -> dict[str, Any]:
-        return {"returns": list(self.returns), "lengths": list(self.lengths), "games": self.games}
+        return {
+            "returns": list(self.returns),
+            "lengths": list(self.lengths),
+            "numbers": [dict(zip(self.info_keys, game, strict=True)) for game in self.numbers],
+            "games": self.games,
+            "first_reward_step": self.first_reward_step,
+        }
 
     def set_state(self, state: dict[str, Any]) -> None:
         self.returns = deque(state["returns"], self.returns.maxlen)
         self.lengths = deque(state["lengths"], self.lengths.maxlen)
+        games = state.get("numbers", [])  # the keys may have changed
+        numbers = ([game.get(key, math.nan) for key in self.info_keys] for game in games)
+        self.numbers = deque(numbers, self.numbers.maxlen)
         self.games = state["games"]
+        self.first_reward_step = state.get("first_reward_step", NOT_RECORDED)
 
     def result(
         self, trainer: Trainer, seconds: float, atari: bool, healthy: int, restarts: int
@@ -65,7 +113,7 @@ class Tally:
         """Report the iteration that took `seconds`, and start the next."""
         sums, self._sums = self._sums, defaultdict(float)
         steps, total = int(sums["steps"]), trainer.counters.steps
-        games = game_statistics(self.returns, self.lengths)
+        games = game_statistics(self.returns, self.lengths, self.numbers, self.info_keys)
         return {
             "env_runners": {
                 **games,
@@ -73,6 +121,7 @@ class Tally:
                 "num_episodes_lifetime": self.games,
                 "num_env_steps_sampled": steps,
                 "num_env_steps_sampled_lifetime": total,
+                "first_reward_step": self.first_reward_step or math.nan,
                 "off_greedy_share": sums["off_greedy"] / (steps or math.nan),
                 "policy_lag_updates": sums["lag"] / (steps or math.nan),
             },
@@ -95,6 +144,14 @@ class Tally:
             "replay_device": trainer.replay.device.type,
             "env_steps_per_s": steps / seconds,
         }
+
+
+def _spread(name: str, values: Sequence[float]) -> dict[str, float]:
+    return {
+        f"{name}_mean": _mean(values),
+        f"{name}_min": min(values, default=math.nan),
+        f"{name}_max": max(values, default=math.nan),
+    }
 
 
 def _mean(values: Sequence[float]) -> float:

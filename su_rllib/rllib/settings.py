@@ -5,6 +5,7 @@ from functools import cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    BeforeValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -18,7 +19,7 @@ from su_rllib.agent.games import LONGEST_GAME_STEPS
 from su_rllib.agent.settings import TrainingSettings
 from su_rllib.core.contract import ContractError
 from su_rllib.core.settings import FIXED, Settings
-from su_rllib.envs.wrapping import Imports, Wrappers
+from su_rllib.envs.wrapping import Imports, Wrappers, listed
 from su_rllib.methods import method_class
 from su_rllib.methods.base import Method, MethodSettings
 
@@ -69,6 +70,10 @@ class RunSettings(EnvSettings, TrainingSettings):
     """The fewest seconds between two results."""
     metrics_num_episodes_for_smoothing: PositiveInt = 100
     """Games in the score's window."""
+    info_keys: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
+    """Numbers in the environment's `info` to [report](metrics.md#measuring-exploration)."""
+    episode_log: bool = False
+    """Write a line for each finished game to `episodes.jsonl`."""
     store_buffer_in_checkpoints: bool = True
     """Save replay, so that a resumed run trains at once on what it had."""
     sample_timeout_s: PositiveFloat = 60

@@ -10,6 +10,7 @@ import subprocess
 import time
 from collections import Counter
 from contextlib import suppress
+from itertools import pairwise
 
 import psutil
 import pytest
@@ -77,6 +78,7 @@ ENDINGS = int(os.environ.get("SU_RLLIB_ENDINGS", 20))
 def test_a_run_outlives_endings_at_random_moments(tmp_path, train):
     """About half of the endings come at any time in the start-up, and the rest in training."""
     config = {"min_sample_timesteps_per_iteration": 50}  # so that much of its time goes on saving
+    config["episode_log"] = True
     path = experiment_file(
         tmp_path, config=config, stop=FOREVER, checkpoint_config={"checkpoint_interval_s": 0.2}
     )
@@ -125,6 +127,10 @@ def test_a_run_outlives_endings_at_random_moments(tmp_path, train):
     with (trial / "progress.csv").open() as table:
         rows = Counter(row["timesteps_total"] for row in csv.DictReader(table))
     assert rows <= Counter(str(result["timesteps_total"]) for result in results_of(trial))
+    episodes = [json.loads(line) for line in (trial / "episodes.jsonl").read_text().splitlines()]
+    games = results_of(trial)[-1]["env_runners"]["num_episodes_lifetime"]
+    assert [each["episode"] for each in episodes] == [*range(1, games + 1)]
+    assert all(early["step"] < late["step"] for early, late in pairwise(episodes))
     print(*sorted(tally.items()), sep="\n")
     print(f"{len(results_of(trial))} lines, {saved} steps; exits took at most {max(exits):.1f} s")
     print(f"and {statistics.median(exits):.1f} s in the median")

@@ -26,7 +26,7 @@ from tests.wandb_server import WandbServer
 @pytest.mark.slow
 def test_a_killed_run_on_s3_keeps_its_lines_and_goes_on(tmp_path, train, s3):
     keys = {"storage_path": s3("runs"), "checkpoint_config": {"checkpoint_interval_s": 1}}
-    path = experiment_file(tmp_path, config=PACED, stop=FOREVER, **keys)
+    path = experiment_file(tmp_path, config=PACED | {"episode_log": True}, stop=FOREVER, **keys)
     folder = locate(s3("runs/trial"))
     command = train(path, "--resume")
     command.until(lambda: folder.glob("*/result.json.0*") and folder.rglob("manifest.json"))
@@ -43,6 +43,9 @@ def test_a_killed_run_on_s3_keeps_its_lines_and_goes_on(tmp_path, train, s3):
     assert read.record["starts"] == [0, saved]
     assert f"checkpoint: {load_agent(trial).path}" in output
     assert not folder.glob("*/*.0000*")
+    episodes = [json.loads(line) for line in (trial / "episodes.jsonl").read_bytes().splitlines()]
+    assert [each["episode"] for each in episodes] == [*range(1, len(episodes) + 1)]
+    assert episodes[0]["step"] < saved < episodes[-1]["step"]
     assert len(folder.rglob("events.*")) == 2
     (frame,) = ExperimentAnalysis(s3("runs/trial")).trial_dataframes.values()
     assert frame["timesteps_total"].iloc[-1] == read.frames[-1] >= saved + 2000

@@ -33,7 +33,7 @@ from su_rllib.rllib.environments import env_source
 from su_rllib.rllib.keys import callbacks_never_called, take_always_so
 from su_rllib.rllib.machine import AUTO, with_stand_ins
 from su_rllib.rllib.nested import leaves
-from su_rllib.rllib.results import Tally, evaluation_result
+from su_rllib.rllib.results import Tally, evaluation_result, game_statistics
 from su_rllib.rllib.settings import (
     RunSettings,
     keys_without_effect,
@@ -103,6 +103,13 @@ class OurAlgorithm(AlgorithmSpec):
                 findings.tell(unread_network_keys(self.name, task, settings))
 
     def result_keys(self, config: Config, task: Task | None) -> list[str]:
+        with suppress(ValidationError):  # `check_config` has said why
+            games = game_statistics([], [], [], self.full_config(config).info_keys)
+            named = [f"env_runners/{key}" for key, _ in leaves(games, "/")]
+            return [*self._result_keys(config, task), *named, *(f"evaluation/{k}" for k in named)]
+        return [*self._result_keys(config, task), "env_runners/info/"]
+
+    def _result_keys(self, config: Config, task: Task | None) -> list[str]:
         if self.name in METHODS:
             return result_keys(self.name)
         if task:
@@ -184,5 +191,5 @@ def _result_keys_of(method: Method) -> list[str]:
     """Read off a tiny trainer's result."""
     settings = TrainingSettings(replay_buffer_config=ReplaySettings(capacity=1))
     result = Tally(1).result(Trainer(method, settings, np.random.default_rng(0)), 1, False, 0, 0)
-    result["evaluation"] = evaluation_result([], [])
+    result["evaluation"] = evaluation_result([], ())
     return [key for key, value in leaves(result, "/") if not isinstance(value, str)]
