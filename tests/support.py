@@ -53,6 +53,7 @@ SMALL_IMAGE_NETWORK = {
 VARIANTS = {
     "SU": ("SU", {"feature_dim": 16}),
     "SU-double": ("SU", {"feature_dim": 16, "double_q": True}),
+    "SU-novelty": ("SU", {"feature_dim": 16, "novelty": 1}),
     "DoubleDQN": ("DoubleDQN", {"epsilon_timesteps": 500}),
     "Bootstrap": ("BootstrapDQN", {"ensemble_size": 3, "epsilon_timesteps": 500}),
     "Bootstrap+Prior": (

@@ -76,7 +76,7 @@ class Blueprint:
     ) -> dict[str, tuple[Any, Any]]:
         """Why such a trainer cannot even start from this agent's network."""
         conflicts = self._of_method(run, settings)
-        for name in ("prior_variance", "noise_variance", "sampling"):  # of the posterior alone
+        for name in ("prior_variance", "noise_variance", "sampling", "novelty"):  # left behind
             conflicts.pop(f"config.{name}", None)
         old, new = (
             (each.observation_shape, each.dtype, each.num_states)

@@ -23,6 +23,8 @@ from su_rllib.methods.base import Method, standard_normal
 from su_rllib.replay.ring import Replay
 
 UPDATES_PER_DRAW = 64  # random numbers go to the GPU in blocks, while it works on the last
+FIRST_SURVEY_STEP, LAST_SURVEY_STEP = 500, 250_000
+SURVEY_SAMPLE_SIZE, SURVEY_SAMPLE_BYTES = 4096, 2**25
 
 
 @dataclass
@@ -76,10 +78,12 @@ class Trainer:
             raise self.failure
         try:
             with self.timed("replay"):
+                steps_before = self.counters.steps
                 fresh, steps, episodes = self._store(fragments)
                 self._measure_warm_up_if_over()
             with self.timed("posterior"), torch.no_grad():
                 self._observe(fresh)
+                self._survey_if_due(steps_before)
             with self.timed("update"), flushing_denormals(), self._in_training_mode():
                 self._train(steps, episodes)
             with self.timed("posterior"):
@@ -136,6 +140,18 @@ class Trainer:
             ids, ends = zip(*group, strict=True)
             side_by_side = torch.from_numpy(np.hstack(ends)).to(self.device)
             self.method.observe(self.fetch(torch.hstack(ids)), side_by_side, self.rng)
+
+    def _survey_if_due(self, steps_before: int) -> None:
+        replay = self.replay
+        first = max(self.settings.num_steps_sampled_before_learning_starts, FIRST_SURVEY_STEP)
+        done, due = ((steps // first).bit_length() for steps in (steps_before, self.counters.steps))
+        too_late = done and (replay.oldest or steps_before >= LAST_SURVEY_STEP)
+        if not self.method.wants_surveys or done == due or too_late:
+            return
+        ids = torch.arange(replay.oldest, replay.added)
+        size = min(len(ids), SURVEY_SAMPLE_SIZE, SURVEY_SAMPLE_BYTES // replay.task.frame_bytes)
+        sample = self.fetch(ids[self.rng.choice(len(ids), size, replace=False)])
+        self.method.survey(sample, map(self.fetch, ids.split(IMAGES_AT_ONCE)))
 
     def _train(self, steps: int, episodes: int) -> None:
         settings, counters = self.settings, self.counters

@@ -1,5 +1,7 @@
 """Networks for the features φ̂ and the successor features ψ̂, each [batch, actions, features]."""
 
+from abc import ABC, abstractmethod
+
 import torch
 from torch import Tensor, nn
 
@@ -7,35 +9,69 @@ from su_rllib.core.task import Task
 from su_rllib.core.torsos import StateTorso, Torso, xavier_linear
 
 
-class SharedTorsoNetwork(nn.Module):
+class SuccessorNetwork(nn.Module, ABC):
+    @abstractmethod
+    def encode(self, observations: Tensor) -> Tensor:
+        """The work that all heads share."""
+
+    @abstractmethod
+    def phi_of(self, encoded: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def psi_of(self, encoded: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def make_head(self) -> nn.Module:
+        """A new one, from what `encode` gives to [batch, actions]."""
+
+    def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        encoded = self.encode(observations)
+        return self.phi_of(encoded), self.psi_of(encoded)
+
+    def phi(self, observations: Tensor) -> Tensor:
+        return self.phi_of(self.encode(observations))
+
+    def psi(self, observations: Tensor) -> Tensor:
+        return self.psi_of(self.encode(observations))
+
+
+class SharedTorsoNetwork(SuccessorNetwork):
     """The paper's Atari network: two heads on one torso, with ψ̂(s,a) = ψ̄(s) + ψ̃(s,a)."""
 
     def __init__(self, torso: Torso, num_actions: int, feature_dim: int):
         super().__init__()
-        self.feature_dim = feature_dim
+        self.num_actions, self.feature_dim = num_actions, feature_dim
         self.torso = torso
         self.phi_head = xavier_linear(torso.size, num_actions * feature_dim)
         self.psi_head = xavier_linear(torso.size, (1 + num_actions) * feature_dim)
 
-    def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
-        hidden = self.torso(observations)
-        return self._rows(self.phi_head(hidden)), self._dueling(hidden)
+    def encode(self, observations: Tensor) -> Tensor:
+        return self.torso(observations)
 
-    def phi(self, observations: Tensor) -> Tensor:
-        return self._rows(self.phi_head(self.torso(observations)))
+    def phi_of(self, encoded: Tensor) -> Tensor:
+        return self._rows(self.phi_head(encoded))
 
-    def psi(self, observations: Tensor) -> Tensor:
-        return self._dueling(self.torso(observations))
+    def psi_of(self, encoded: Tensor) -> Tensor:
+        return _dueling(self._rows(self.psi_head(encoded)))
 
-    def _dueling(self, hidden: Tensor) -> Tensor:
-        rows = self._rows(self.psi_head(hidden))
-        return rows[:, :1] + rows[:, 1:]
+    def make_head(self) -> nn.Module:
+        return DuelingHead(self.torso.size, 1 + self.num_actions)
 
     def _rows(self, outputs: Tensor) -> Tensor:
         return outputs.relu().unflatten(1, (-1, self.feature_dim))
 
 
-class TableNetwork(nn.Module):
+class DuelingHead(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return _dueling(super().forward(input))
+
+
+def _dueling(rows: Tensor) -> Tensor:
+    """The first row is the state's, and is added to each action's."""
+    return rows[:, :1] + rows[:, 1:]
+
+
+class TableNetwork(SuccessorNetwork):
     """The paper's tabular network: φ̂ has two layers that start positive, ψ̂ is a table of ones."""
 
     def __init__(self, task: Task, feature_dim: int):
@@ -50,11 +86,16 @@ class TableNetwork(nn.Module):
         self.psi_table = nn.Embedding(task.num_states, task.num_actions * feature_dim)
         nn.init.ones_(self.psi_table.weight)
 
-    def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
-        return self.phi(observations), self.psi(observations)
+    def encode(self, observations: Tensor) -> Tensor:
+        return self.torso.rows(observations)
 
-    def phi(self, observations: Tensor) -> Tensor:
-        return self.phi_head(self.torso(observations)).relu().view(-1, *self.shape)
+    def phi_of(self, encoded: Tensor) -> Tensor:
+        hidden = self.torso(encoded + self.torso.first_state)
+        return self.phi_head(hidden).relu().view(-1, *self.shape)
 
-    def psi(self, observations: Tensor) -> Tensor:
-        return self.psi_table(self.torso.rows(observations)).view(-1, *self.shape)
+    def psi_of(self, encoded: Tensor) -> Tensor:
+        return self.psi_table(encoded).view(-1, *self.shape)
+
+    def make_head(self) -> nn.Module:
+        zeros = torch.zeros(self.psi_table.num_embeddings, self.shape[0])
+        return nn.Embedding.from_pretrained(zeros, freeze=False)

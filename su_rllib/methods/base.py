@@ -61,6 +61,7 @@ class Method(nn.Module, ABC):
     noise_size = 0  # standard normal numbers that the loss needs for each transition
     refit_interval = 0  # steps between calls of `refit`; 0: never
     refit_sample_size = 0
+    wants_surveys = False
 
     def __init__(self, task: Task, settings: MethodSettings):
         super().__init__()
@@ -112,6 +113,13 @@ class Method(nn.Module, ABC):
 
     def refit(self, batches: Iterable[Transitions], target: Self, rng: np.random.Generator) -> None:
         """Learn from a large sample of replay. Runs without gradients."""
+
+    def survey(self, sample: Transitions, everything: Iterable[Transitions]) -> None:
+        """Look over every step so far, in batches, and a random `sample` of them. No gradients.
+
+        With `wants_surveys`, this follows `observe` when the warm-up ends, and again whenever the
+        steps have doubled while the run is young.
+        """
 
     def adopt_settings(self, saved: Any) -> None:
         """After a restore, work out again any state that came from the `saved` settings."""

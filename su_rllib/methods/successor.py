@@ -1,18 +1,20 @@
 """Successor Uncertainties (Janz et al. 2019). docs/method.md compares it with Algorithm 1."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from su_rllib.core.novelty import Novelty
 from su_rllib.core.posterior import Posterior
 from su_rllib.core.settings import FIXED
-from su_rllib.core.successor_networks import SharedTorsoNetwork, TableNetwork
-from su_rllib.core.targets import in_chunks, pick
+from su_rllib.core.successor_networks import SharedTorsoNetwork, SuccessorNetwork, TableNetwork
+from su_rllib.core.targets import IMAGES_AT_ONCE, pick
 from su_rllib.core.task import Task
 from su_rllib.core.transitions import Transitions
 from su_rllib.methods.base import Loss, Method, MethodSettings, standard_normal
@@ -39,6 +41,8 @@ class SuccessorSettings(MethodSettings):
     """For ablations: `prior` freezes the covariance at θI, and `mean` does not sample at all."""
     successor_table: Annotated[bool, FIXED] = False
     """Use the paper's tabular network, where ψ̂ is a table. Needs Discrete observations."""
+    novelty: Annotated[NonNegativeFloat, FIXED] = 0.0
+    """[Our extension](method.md#novelty): the pull of rarely seen states. Start at 1. 0: none."""
 
     @field_validator("feature_norm", mode="before")
     @classmethod
@@ -62,24 +66,29 @@ class SuccessorSettings(MethodSettings):
         if self.sampling != "posterior":
             keys = ["noise_variance", "covariance_decay"]
             if self.sampling == "mean":
-                keys += ["prior_variance", "resample_interval", "resample_each_episode"]
+                keys += ["prior_variance"]
+                keys += [] if self.novelty else ["resample_interval", "resample_each_episode"]
             idle |= dict.fromkeys(keys, f"`sampling` is {self.sampling}")
         return idle
 
 
 class Successor(Method):
-    """r ≈ ŵ·φ̂(s,a), so Q(s,a) = ŵ·ψ̂(s,a). A hypothesis is ε ~ N(0, Σ̂w), added to the newest ŵ."""
+    """r ≈ ŵ·φ̂(s,a), so Q(s,a) = ŵ·ψ̂(s,a). A hypothesis is ε ~ N(0, Σ̂w), added to the newest ŵ.
+
+    With `novelty` it has one more number, which sets the weight of novelty's value.
+    """
 
     settings_class = SuccessorSettings
     settings: SuccessorSettings
     loss_names = ("reward_loss", "q_loss", "successor_loss")
-    learner_only = ("network.phi_head", "posterior.gram")
-    posterior_state = ("posterior.",)
+    learner_only = ("network.phi_head", "posterior.gram", "novelty.visits")
+    posterior_state = ("posterior.", "novelty.")
 
     def __init__(self, task: Task, settings: SuccessorSettings):
         super().__init__(task, settings)
-        size = self.noise_size = settings.feature_dim
-        self.network: TableNetwork | SharedTorsoNetwork
+        size = settings.feature_dim
+        self.noise_size = size + bool(settings.novelty)
+        self.network: SuccessorNetwork
         self.w = nn.Parameter(torch.zeros(size))
         if settings.successor_table:
             self.network = TableNetwork(task, size)
@@ -89,6 +98,10 @@ class Successor(Method):
             nn.init.xavier_uniform_(self.w.data[None])
         prior = 0.0 if settings.sampling == "mean" else settings.prior_variance
         self.posterior = Posterior(size, prior, settings.noise_variance, settings.covariance_decay)
+        self.novelty: Novelty | None = None
+        if settings.novelty:
+            self.novelty = Novelty(task, self.network.make_head(), settings.novelty)
+            self.wants_surveys = True
 
     def q_values(self, observations: Tensor) -> Tensor:
         return self.network.psi(observations) @ self.w
@@ -104,26 +117,31 @@ class Successor(Method):
         return torch.stack([self._features(every_phi, action) for action in rows], 1)
 
     def draw(self, count: int, rng: np.random.Generator) -> Tensor:
-        return self.posterior.perturbation(standard_normal(rng, count, self.noise_size))
+        return self._hypotheses(standard_normal(rng, count, self.noise_size))
 
     def explore(
         self, observations: Tensor, hypotheses: Tensor, rng: np.random.Generator
     ) -> tuple[Tensor, Tensor]:
-        psi = self.network.psi(observations)
-        return psi @ self.w, (psi * (self.w + hypotheses)[:, None]).sum(2)
+        psi, ahead = self._successors(observations)
+        if self.novelty:
+            ahead = ahead + self.novelty(observations)[1]
+        return psi @ self.w, self._sampled_q(psi, ahead, hypotheses)
 
     def loss(self, batch: Transitions, target: Self, noise: Tensor) -> Loss:
         with torch.no_grad():
-            sampled_w = self.w + self.posterior.perturbation(noise)
-            next_psi = target.network.psi(batch.next_observations)
+            next_psi, next_ahead = priced = target._successors(batch.next_observations)
             double = self.settings.double_q and target is not self
-            picking_psi = self.network.psi(batch.next_observations) if double else next_psi
-            next_actions = (picking_psi * sampled_w[:, None]).sum(2).argmax(1)
+            psi, ahead = self._successors(batch.next_observations) if double else priced
+            if self.novelty:
+                new, untried = self.novelty(batch.next_observations)
+                ahead = ahead + untried
+            next_actions = self._sampled_q(psi, ahead, self._hypotheses(noise)).argmax(1)
             future = batch.discounts[:, None] * pick(next_psi, next_actions)
             q_target = batch.rewards + future @ self.w
 
-        every_phi, every_psi = self.network(batch.observations)
-        phi, psi = self._features(every_phi, batch.actions), pick(every_psi, batch.actions)
+        encoded = self.network.encode(batch.observations)
+        phi = self._features(self.network.phi_of(encoded), batch.actions)
+        psi = pick(self.network.psi_of(encoded), batch.actions)
         psi_target = future + (phi.detach() if self.settings.detach_features else phi)
         q_taken = psi @ self.w
 
@@ -133,13 +151,28 @@ class Successor(Method):
         q_loss = error(q_taken, q_target)
         of_features = error(psi, psi_target)
         successor_loss = of_features.sum(1) if squared else of_features.mean(1)
+        if self.novelty:  # outside the mean over features, which would drown it
+            wanted = self.novelty.target(batch, new, pick(next_ahead + untried, next_actions))
+            expected = pick(self.novelty.head(encoded), batch.actions)
+            successor_loss = successor_loss + error(expected, wanted)
         return Loss((reward_loss, q_loss, successor_loss), q_taken)
 
     def observe(self, fresh: Transitions, ends: Tensor, rng: np.random.Generator) -> None:
-        if self.settings.sampling != "posterior":
+        learns_covariance, features = self.settings.sampling == "posterior", []
+        if not (learns_covariance or self.novelty):
             return
-        every_phi = in_chunks(self.network.phi, fresh.observations.flatten(0, 1))
-        self.posterior.observe(self._features(every_phi, fresh.actions.flatten()))
+        chunks = (member.flatten(0, 1).split(IMAGES_AT_ONCE) for member in fresh)
+        for steps in map(Transitions, *chunks):
+            encoded = self.network.encode(steps.observations)
+            features.append(self._features(self.network.phi_of(encoded), steps.actions))
+            if self.novelty:
+                self.novelty.observe(steps, encoded)
+        if learns_covariance:
+            self.posterior.observe(torch.cat(features))
+
+    def survey(self, sample: Transitions, everything: Iterable[Transitions]) -> None:
+        assert self.novelty
+        self.novelty.survey(sample, everything)
 
     def adopt_settings(self, saved: SuccessorSettings) -> None:
         old, new = ((each.prior_variance, each.noise_variance) for each in (saved, self.settings))
@@ -147,7 +180,29 @@ class Successor(Method):
             self.posterior.refresh()
 
     def metrics(self) -> dict[str, float]:
-        return {"posterior_std": self.posterior.covariance.diagonal().mean().sqrt().item()}
+        deviation = self.posterior.covariance.diagonal().mean().sqrt().item()
+        figures = [0.0, 0.0, 0.0]
+        if self.novelty:
+            median_weight = self.novelty.weight(self.w.new_zeros(()))
+            figures = [*self.novelty.recent.tolist(), median_weight.item()]
+        names = ("novelty_mean", "novelty_value", "novelty_weight")
+        return {"posterior_std": deviation} | dict(zip(names, figures, strict=True))
+
+    def _successors(self, observations: Tensor) -> tuple[Tensor, Tensor | float]:
+        """ψ̂, and the novelty that lies beyond each action."""
+        encoded = self.network.encode(observations)
+        return self.network.psi_of(encoded), self.novelty.head(encoded) if self.novelty else 0.0
+
+    def _hypotheses(self, noise: Tensor) -> Tensor:
+        if not self.novelty:
+            return self.posterior.perturbation(noise)
+        return torch.cat([self.posterior.perturbation(noise[:, :-1]), noise[:, -1:]], 1)
+
+    def _sampled_q(self, psi: Tensor, ahead: Tensor | float, hypotheses: Tensor) -> Tensor:
+        sampled = (psi * (self.w + hypotheses[:, : len(self.w)])[:, None]).sum(2)
+        return (
+            sampled + self.novelty.weight(hypotheses[:, -1:]) * ahead if self.novelty else sampled
+        )
 
     def _features(self, every_phi: Tensor, actions: Tensor) -> Tensor:
         """φ̂(s,a), normalised: [batch, actions, features] to [batch, features]."""

@@ -28,10 +28,7 @@ class Table(nn.Module):
 class Tables(nn.Module):
     def __init__(self, phi, psi):
         super().__init__()
-        self.phi, self.psi = Table(phi), Table(psi)
-
-    def forward(self, states):
-        return self.phi(states), self.psi(states)
+        self.encode, self.phi_of, self.psi_of = nn.Identity(), Table(phi), Table(psi)
 
 
 def build(run, **settings):
@@ -70,6 +67,19 @@ def test_successor_double_q_picks_with_the_online_network_at_the_targets_price()
     assert terms(*successor(double_q=True)) == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.parametrize(("weight", "next_action"), [(0.5, 0), (1.0, 1)])
+def test_novelty_sways_the_next_action_and_has_a_term_of_its_own(weight, next_action):
+    # In s′ the means are 4 and 3. Novelty's values are 1 + 1/4 and 2 + 1: action 1 is untried.
+    method, target = successor(novelty=1)
+    method.novelty.head, target.novelty.head = Table([[0, 7], [9, 0]]), Table([[0, 0], [1, 2]])
+    tried = batch_of([1], [0], [0.0], [0.5], [1])
+    method.survey(tried, [tried])
+    expected = terms(*successor(), noise=(0.0, float(next_action)))
+    wanted = 0.5 * 20 / 2**0.5 + 0.5 * (1.25, 3)[next_action]
+    expected[2] += abs(7 - wanted) - 0.5 if next_action else 0.5 * (7 - wanted) ** 2
+    assert terms(method, target, noise=(0, 0, np.log(weight).item())) == pytest.approx(expected)
+
+
 def test_successor_printed_choices():
     # φ = (0.6, 0.8) and nothing follows, so the errors are 0, 1.5 and (1.4, 0.2).
     method, target = successor(loss="squared", feature_norm="action")
@@ -83,8 +93,8 @@ def test_successor_targets_are_held_fixed(detach):
     _, q_loss, successor_loss = method.loss(STEP, target, torch.zeros(1, 2)).terms
     (q_loss + successor_loss).backward()
     assert method.w.grad.tolist() == [-1, -0.5]  # the error times ψ, with nothing from y
-    assert target.network.psi.values.grad is None
-    assert (method.network.phi.values.grad is None) == detach
+    assert target.network.psi_of.values.grad is None
+    assert (method.network.phi_of.values.grad is None) == detach
 
 
 def with_q(run, online, old):

@@ -98,6 +98,7 @@ OTHER_VALUES = {
     "n_step": 3,
     "noise_variance": 50,
     "normalize_observations": True,
+    "novelty": 1,
     "num_steps_sampled_before_learning_starts": 50,
     "prior_scale": 5,
     "prior_variance": 50,
@@ -209,6 +210,7 @@ def test_every_other_key_shows_in_a_run(tmp_path):
     }
     covered = {*keys, *RESOURCE_KEYS.split(), *FAULT_KEYS.split(), *TrainingSettings.model_fields}
     covered |= {"wrappers", "imports", "evaluation_max_episode_steps"}  # in the next test
+    covered |= {"info_keys", "episode_log"}  # in test_measuring
     assert covered == RunSettings.model_fields.keys()
     with built(env="tests.toy_envs.Noise", **keys) as algorithm:
         result = algorithm.train()

@@ -1,0 +1,158 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from su_rllib.core.cells import Levels, States, Tiles, only_noise
+from su_rllib.core.novelty import Novelty
+from su_rllib.core.task import Task
+from su_rllib.core.transitions import Transitions
+
+PLACES = 12
+
+
+def as_state(places, rng):
+    return places + 5
+
+
+def as_number(places, rng):
+    return places[:, None].astype("float32")
+
+
+def in_odd_units(places, rng):
+    return np.stack([3000 + 1e4 * places, 1e-7 * places, 0 * places + 8], 1).astype("float32")
+
+
+def beside_noise(places, rng):
+    noise = [1e3 * rng.normal(size=(len(places), 20)), rng.integers(2, size=(len(places), 5))]
+    return np.hstack([places[:, None], *noise]).astype("float32")
+
+
+def one_hot(places, rng):
+    return np.eye(PLACES + 20, dtype="float32")[places]
+
+
+def as_picture(places, rng, side=16):
+    pictures = np.full((len(places), side, side), 40, "uint8")
+    pictures[np.arange(len(places)), places, :4] = 41
+    return pictures
+
+
+def beside_a_noisy_screen(places, rng):
+    pictures = as_picture(places, rng)
+    pictures[:, :, 8:] = rng.integers(256, size=(len(places), 16, 8))
+    return pictures
+
+
+def as_large_picture(places, rng):
+    return as_picture(places, rng, side=100)
+
+
+VIEWS = [
+    *(as_state, as_number, in_odd_units, beside_noise, one_hot),
+    *(as_picture, beside_a_noisy_screen, as_large_picture),
+]
+
+
+def walk(view, count, rng, last=3):
+    """Between places 0 and `last`, with action 2 never taken."""
+    actions, places = rng.integers(2, size=count), [0]
+    for action in actions:
+        places.append(min(max(places[-1] + 2 * action - 1, 0), last))
+    seen = torch.from_numpy(view(np.array(places), rng))
+    rewards, discounts = torch.zeros(count), torch.full((count,), 0.99)
+    return Transitions(seen[:-1], torch.tensor(actions), rewards, discounts, seen[1:], rewards)
+
+
+def surveyed(steps):
+    frame = steps.observations[0].numpy()
+    states = {"num_states": PLACES, "first_state": 5} if frame.dtype == np.int64 else {}
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        novelty = Novelty(Task(frame.shape, frame.dtype.name, 3, **states), nn.Identity(), 1)
+    novelty.survey(steps, [steps])
+    return novelty
+
+
+def observe(novelty, steps):
+    novelty.observe(steps, torch.zeros(len(steps.actions), 3))
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_a_new_place_stands_out_until_it_is_familiar(view):
+    novelty = surveyed(walk(view, 1000, rng := np.random.default_rng(0)))
+    places = torch.from_numpy(view(np.array([2] * 20 + [10] * 20), rng))
+    (old, new), untried = novelty(places)[0].view(2, -1), novelty(places)[1][:20]
+    assert old.max() < 0.2
+    assert new.min() > 0.9
+    assert untried[:, :2].max() < 0.01
+    assert untried[:, 2].min() > 0.9
+    observe(novelty, walk(view, 3000, rng, last=PLACES - 1))
+    assert novelty(places)[0].max() < 0.2
+
+
+def test_a_states_novelty_is_one_over_the_root_of_its_visits():
+    steps = walk(as_state, 100, np.random.default_rng(0))
+    new, untried = surveyed(steps)(torch.tensor([6]))
+    taken = steps.actions[steps.observations == 6]
+    assert new.item() == pytest.approx((1 + len(taken)) ** -0.5)
+    torch.testing.assert_close(untried[0], (1 + taken.bincount(minlength=3)) ** -2.0)
+
+
+def test_each_kind_of_frame_has_its_cells():
+    rng = np.random.default_rng(0)
+    kinds = [type(surveyed(walk(v, 9, rng)).cells) for v in (as_state, one_hot, as_picture)]
+    assert kinds == [States, Tiles, Levels]
+
+
+def test_units_make_no_difference():
+    def novelty_at(unit):
+        def view(places, rng):
+            return unit * np.stack([places, places**2], 1).astype("float32")
+
+        novelty = surveyed(walk(view, 500, np.random.default_rng(0)))
+        return novelty(torch.from_numpy(view(np.arange(PLACES), None)))
+
+    torch.testing.assert_close(novelty_at(2.0**-20), novelty_at(2.0**20))
+
+
+def test_only_what_nothing_predicts_is_noise():
+    steps = walk(one_hot, 1000, rng := np.random.default_rng(0))
+    signal = torch.cat([steps.observations[:1], steps.next_observations])[:, :5]
+    last_action = torch.cat([torch.zeros(1), steps.actions])[:, None]
+    frames = torch.hstack([signal, last_action, torch.from_numpy(rng.random((1001, 2))).float()])
+    noise = only_noise(frames[:-1], torch.eye(2)[steps.actions], frames[1:])
+    assert noise.tolist() == [False] * 6 + [True] * 2
+
+
+@pytest.mark.parametrize("view", [as_state, beside_noise, as_picture])
+def test_counts_do_not_depend_on_how_steps_arrive(view):
+    first, later = (walk(view, 600, np.random.default_rng(n), last=3 + 5 * n) for n in (0, 1))
+    whole, in_parts = surveyed(first), surveyed(first)
+    observe(whole, later)
+    for part in torch.randperm(600, generator=torch.Generator().manual_seed(0)).split(37):
+        observe(in_parts, Transitions(*(member[part] for member in later)))
+    assert torch.equal(whole.rarity, in_parts.rarity)
+
+
+@pytest.mark.parametrize(("reward", "scale"), [(0, 1), (-0.1, 10), (50, 5000)])
+def test_the_weight_follows_the_first_surveys_returns_and_caps_noveltys_value(reward, scale):
+    steps = walk(as_state, 500, np.random.default_rng(0))
+    novelty = surveyed(steps._replace(rewards=steps.rewards + reward))
+    novelty.survey(steps._replace(rewards=steps.rewards + 1000), [steps])
+    for value, share in ((0.3, 1), (4, 1 / 4)):
+        novelty.recent[1] = value
+        assert novelty.weight(torch.ones(())) == pytest.approx(math.e * scale * share, 1e-3)
+
+
+def test_the_target_ends_with_the_episode_unless_that_was_a_goal():
+    steps = walk(as_state, 4, np.random.default_rng(0))
+    (novelty := surveyed(steps)).recent[1] = 0.7
+    steps = steps._replace(
+        rewards=torch.tensor([1, 0, -1, 1]), discounts=torch.tensor([0.9, 1, 0, 0])
+    )
+    wanted = [0.1 * 20 * 0.5 + 0.9 * 3, 0.01 * 20 * 0.5 + 0.99 * 3, 0, 0.7]
+    target = novelty.target(steps, torch.full((4,), 0.5), torch.full((4,), 3.0))
+    assert target.tolist() == pytest.approx(wanted)
