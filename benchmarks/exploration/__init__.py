@@ -1,0 +1,1 @@
+"""The published comparisons of exploration: `python -m benchmarks.exploration --help`."""

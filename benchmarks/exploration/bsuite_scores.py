@@ -1,0 +1,35 @@
+"""bsuite's own scores, from our log of episodes. Its analysis no longer runs on today's pandas."""
+
+import numpy as np
+
+SWINGUP_EPISODES, DEEP_SEA_EPISODES = 1000, 10_000
+LOGGED_EPISODES = sorted(
+    {round(10**power * ratio) for power in range(1, 4) for ratio in (1.2, 1.4, 1.7, 2.5)}
+    | {10**power * ratio for power in range(4) for ratio in range(1, 11)}
+)
+"""bsuite records these alone, so a task can be solved only at one of them."""
+
+
+def of_run(bsuite_id, episodes):
+    name, index = bsuite_id.split("/")
+    if name.startswith("deep_sea"):
+        bad = [episode["info"]["bad_episodes"] for episode in episodes]
+        return deep_sea(bad, size=10 + 2 * int(index), stochastic=name != "deep_sea")
+    if len(episodes) < SWINGUP_EPISODES:
+        return {}
+    return swingup([episode["return"] for episode in episodes[:SWINGUP_EPISODES]])
+
+
+def swingup(returns):
+    """Half for the mean return as a share of 700, and half for any return above 100."""
+    share, swung_up = np.clip(np.mean(returns) / 700, 0, 1), max(returns) > 100
+    return {"bsuite_score": round(float(share + swung_up) / 2, 4)}
+
+
+def deep_sea(bad, size, stochastic):
+    """Solved once few enough of all episodes so far left the best path; it scores if in time."""
+    earliest, threshold = (100, 0.8) if stochastic else (1, 0.9)
+    counts = (count for count in LOGGED_EPISODES if earliest <= count <= len(bad))
+    solved = next((count for count in counts if np.mean(bad[:count]) < threshold), None)
+    in_time = solved is not None and solved < 2**size + 100
+    return {"episodes": len(bad), "solved_at": solved, "bsuite_score": float(in_time)}

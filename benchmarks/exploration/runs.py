@@ -1,0 +1,79 @@
+"""One run of a study: an example with some keys changed, trained on one core in this process."""
+
+import json
+import math
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from ray.tune.utils import flatten_dict
+
+from benchmarks.exploration import bsuite_scores
+from su_rllib.analysis.keys import RETURN_MEAN, STEPS
+from su_rllib.experiment.spec.check_experiment import plan
+from su_rllib.experiment.spec.files import examples, read_experiments
+from su_rllib.experiment.spec.findings import Findings
+from su_rllib.experiment.spec.stop_rules import reached
+from su_rllib.rllib.algorithms import algorithm_class
+from su_rllib.rllib.episode_log import EPISODES
+from su_rllib.rllib.settings import settings_class
+
+ONE_CORE = {"num_env_runners": 0, "num_cpus_for_main_process": 1, "num_gpus_per_learner": 0}
+POINTS = 40
+
+
+class Run(NamedTuple):
+    example: str
+    task: str  # a label, like `method`
+    method: str
+    seed: int
+    keys: dict  # of the config; also `run`, `env` and `stop`
+
+    def is_kept_as(self, record):
+        """A run whose keys have changed since is not the one that was kept."""
+        return all(record[name] == value for name, value in self._asdict().items())
+
+
+def configure(run):
+    """The config and the stop rules. Keys of the example that this method lacks are left out."""
+    findings = Findings(run.example)
+    (experiment,) = plan(read_experiments(examples()[run.example], findings), [], findings)
+    (trial,), changes = experiment.trials, dict(run.keys)
+    name, env = changes.pop("run", "SU"), changes.pop("env", trial.env_name)
+    stop = changes.pop("stop", trial.stop)
+    keys = {k: v for k, v in trial.config.items() if k in settings_class(name).model_fields}
+    keys |= ONE_CORE | {"seed": run.seed, "episode_log": True} | changes
+    config = algorithm_class(name).get_default_config().update_from_dict(keys).environment(env)
+    config._step_limit = stop.get("timesteps_total")
+    return config, stop
+
+
+def train(run):
+    """What is kept of it."""
+    torch.set_num_threads(1)
+    (config, stop), results, start = configure(run), [], time.process_time()
+    algorithm = config.build_algo()
+    try:
+        while not (results and reached(stop, results[-1])):
+            results.append(flatten_dict(algorithm.train()))
+        greedy = algorithm.evaluate()["env_runners"]["episode_return_mean"]
+    finally:
+        algorithm.stop()
+    shown = results[:: -math.ceil(len(results) / POINTS)][::-1]
+    record = run._asdict() | {
+        "steps": [result[STEPS] for result in shown],
+        "scores": [_rounded(result[RETURN_MEAN]) for result in shown],
+        "greedy_score": _rounded(greedy),
+        "first_reward_step": _rounded(results[-1]["env_runners/first_reward_step"], 9),
+        "off_greedy_share": _rounded(results[-1]["env_runners/off_greedy_share"]),
+        "cpu_seconds": round(time.process_time() - start),
+    }
+    if bsuite_id := config.env_config.get("bsuite_id"):
+        lines = Path(algorithm.logdir, EPISODES).read_text().splitlines()
+        record |= bsuite_scores.of_run(bsuite_id, [json.loads(line) for line in lines])
+    return record
+
+
+def _rounded(number, digits=4):
+    return None if math.isnan(number) else float(f"{number:.{digits}g}")
