@@ -90,7 +90,8 @@ def keep_points(trial, kept, machine):
 
 def draw(out):
     kept = [CURVES / run.name for run in COMPARED if (CURVES / run.name).exists()]
-    rllib("report", *kept, "--out", report := out / "report")
+    names = ["--method", "SU: run=SU", "--method", "Double DQN: run=DoubleDQN"]
+    rllib("report", *kept, *names, "--out", report := out / "report")
     for picture in report.glob("curves-*.png"):
         shutil.copy(picture, IMAGES / picture.name.replace("curves", "atari"))
 

@@ -4,12 +4,15 @@ An object store cannot append. There each new line goes into a small piece besid
 for its place in it, and the log is uploaded whole once it has grown by a fixed share.
 """
 
+import io
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from su_rllib.paths import AnyPath, UriPath, replace_file
 
+BLOCK_BYTES = 2**21
 PIECE_BYTES = 2**16
 GROWTH = 1.25  # so all the whole uploads together cost five times the last
 
@@ -23,6 +26,14 @@ def read_log(path: AnyPath) -> bytes:
             with suppress(FileNotFoundError):  # its writer has just folded it in
                 content += piece.read_bytes()[len(content) - start :]
     return bytes(content)
+
+
+def log_blocks(path: AnyPath) -> Iterator[bytes]:
+    """The same in blocks of whole lines, so that a file on a disk is never in memory at once."""
+    on_disk = isinstance(path, Path) and path.exists() and not _pieces(path)
+    with path.open("rb") if on_disk else io.BytesIO(read_log(path)) as file:
+        while block := file.read(BLOCK_BYTES):
+            yield block + file.readline()
 
 
 def _pieces(path: AnyPath) -> list[AnyPath]:

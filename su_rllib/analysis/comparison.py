@@ -1,22 +1,23 @@
-"""Trials grouped into the methods that a report compares, beside the published ones."""
+"""Trials grouped into the methods that a report compares, with each seed counted once."""
 
-import json
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from su_rllib.analysis.published import (
-    AGENTS,
-    PAPER_FRAMES,
-    PAPER_PROTOCOL,
-    human_normalised,
-    published_scores,
+from su_rllib.analysis.choices import Choice, chosen
+from su_rllib.analysis.published import AGENTS, PAPER_FRAMES, PAPER_PROTOCOL, published_scores
+from su_rllib.analysis.results import Score, Trial
+from su_rllib.analysis.tasks import TASK_KEYS, TaskId, canonical, task_names
+from su_rllib.analysis.wording import (
+    assignments,
+    in_natural_order,
+    millions,
+    numbered_if_repeated,
+    span,
 )
-from su_rllib.analysis.ranking import setting_label
-from su_rllib.analysis.results import Trial
-from su_rllib.analysis.wording import millions
 
 SOURCES = {
     "training": "training: the mean of the last whole games, played while exploring",
@@ -24,106 +25,198 @@ SOURCES = {
     "best": "the best of a run's evaluations, which flatters it",
 }
 NOT_THE_METHOD = (
+    *TASK_KEYS,
     *("seed", "num_env_runners", "num_gpus", "num_cpus", "custom_resources", "evaluation_"),
     *("min_sample", "min_time", "store_buffer", "log_level", "sample_timeout"),
+    *("imports", "info_keys", "episode_log", "restart_failed", "env_runner_restore"),
 )
 """Beginnings of the config keys in which runs of one method may differ."""
 
 
-@dataclass
+class Setting(NamedTuple):
+    run: str
+    keys: frozenset[tuple[str, str]]  # with canonical values
+
+
+@dataclass(eq=False)
 class Entry:
-    """One method with one setting."""
+    """One method: a setting, or the settings that the user gave one name."""
 
     label: str
     source: str
-    trials: list[Trial] = field(default_factory=list)
-    scores: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # by env: one a seed
+    trials: dict[TaskId, list[Trial]] = field(default_factory=dict)  # one a seed
+    scores: dict[TaskId, list[Score]] = field(default_factory=dict)  # in the same order
+    published: bool = False
 
-    @property
-    def published(self) -> bool:
-        return not self.trials
+    def means(self, task: TaskId) -> np.ndarray:
+        return np.array([score.mean for score in self.scores[task]])
 
-    def normalised(self) -> list[np.ndarray]:
-        games = [game for game in self.scores if game in published_scores()]
-        return [np.array([human_normalised(g, s["mean"]) for s in self.scores[g]]) for g in games]
-
-    def mean(self, env: str) -> float | None:
-        return float(np.mean([s["mean"] for s in self.scores[env]])) if env in self.scores else None
-
-    def frames(self, env: str | None = None) -> str:
-        return _span([millions(frames) for frames in sorted(self._each("frames", env))])
+    def frames(self, task: TaskId | None = None) -> str:
+        return span([millions(frames) for frames in sorted(s.frames for s in self._scores(task))])
 
     @property
     def seeds(self) -> str:
         counts = sorted(map(len, self.scores.values()))
-        return "not known" if self.published else _span(list(map(str, counts)))
+        return "not known" if self.published else span(list(map(str, counts)))
 
     @property
     def protocols(self) -> list[str]:
-        return sorted({protocol or "not Atari" for protocol in self._each("protocol")})
+        return sorted({score.protocol or "not Atari" for score in self._scores()})
 
     @property
     def partial(self) -> bool:
         """Short of the frames behind the published scores."""
-        atari = [
-            s["frames"] for g in self.scores if g in published_scores() for s in self.scores[g]
-        ]
-        return any(frames < PAPER_FRAMES for frames in atari)
+        games = [task for task in self.scores if task.env in published_scores()]
+        return any(score.frames < PAPER_FRAMES for game in games for score in self.scores[game])
 
-    def _each(self, key: str, env: str | None = None) -> list[Any]:
-        return [s[key] for name, own in self.scores.items() if env in (None, name) for s in own]
+    def _scores(self, task: TaskId | None = None) -> list[Score]:
+        return self.scores[task] if task else [s for own in self.scores.values() for s in own]
 
 
-def our_entries(trials: list[Trial], source: str) -> list[Entry]:
-    """A failed trial is listed, but has no score."""
-    groups: dict[tuple[str, str], list[Trial]] = defaultdict(list)
-    for trial in trials:
-        config = {
-            k: v for k, v in trial.record["config"].items() if not k.startswith(NOT_THE_METHOD)
-        }
-        groups[trial.record["run"], json.dumps(config, sort_keys=True)].append(trial)
-    entries = []
-    for label, own in zip(_labels(groups), groups.values(), strict=True):
-        entries.append(entry := Entry(label, SOURCES[source], own))
-        for trial in own:
-            if trial.record["status"] != "failed" and (score := trial.score(source)):
-                entry.scores.setdefault(trial.record["env"], []).append(score | {"trial": trial})
-    return entries
+@dataclass
+class Comparison:
+    source: str
+    entries: list[Entry]  # ours
+    tasks: dict[TaskId, str]  # with their names, in order
+    labels: dict[Trial, str]  # the method of every trial that the user chose
+    left_out: dict[Trial, str]  # with the reason
+    repeats: set[Trial]  # of those, the ones whose seed another trial stands for
+
+    def trials_on(self, task: TaskId) -> list[Trial]:
+        return [trial for entry in self.entries for trial in entry.trials.get(task, [])]
+
+
+def compare(
+    trials: list[Trial],
+    source: str = "training",
+    named: Sequence[Choice] = (),
+    only: Sequence[Choice] = (),
+    exclude: Sequence[Choice] = (),
+) -> Comparison:
+    wanted = chosen(trials, only, exclude)
+    left_out = {trial: "not chosen" for trial in trials if trial not in wanted}
+    names = {trial: name for trial, name in _names(trials, named).items() if trial in wanted}
+    settings = _settings([trial for trial in trials if trial in wanted])
+    _refuse_mixtures(names, settings)
+    labels = _labels({t: s for t, s in settings.items() if t not in names}, names) | names
+    order = dict.fromkeys([*(choice.name for choice in named), *labels.values()])
+    entries = {label: Entry(label, SOURCES[source]) for label in order}
+
+    counted: dict[tuple, Trial] = {}
+    repeats = set()
+    for trial in sorted(labels, key=lambda trial: _claim(trial, source), reverse=True):
+        if first := counted.get(seed := (labels[trial], trial.task, _origin(trial))):
+            left_out[trial] = f"{'is a copy' if _is_copy(trial, first) else 'repeats the seed'} of "
+            left_out[trial] += str(first.folder)
+            repeats.add(trial)
+        counted.setdefault(seed, trial)
+    for trial in sorted(counted.values(), key=lambda t: (t.seed is None, t.seed, str(t.folder))):
+        if trial.record["status"] == "failed":
+            left_out[trial] = "failed"
+        elif score := trial.score(source):
+            entries[labels[trial]].trials.setdefault(trial.task, []).append(trial)
+            entries[labels[trial]].scores.setdefault(trial.task, []).append(score)
+        else:
+            left_out[trial] = "no game ended" if source == "training" else "not evaluated"
+
+    tasks = task_names(trial.task for trial in labels)
+    ordered = sorted(tasks, key=lambda task: (in_natural_order(tasks[task]), task))
+    tasks = dict(zip(ordered, numbered_if_repeated(map(tasks.__getitem__, ordered)), strict=True))
+    scored = [entry for entry in entries.values() if entry.scores]
+    return Comparison(source, scored, tasks, labels, left_out, repeats)
 
 
 def published_entries(games: list[str]) -> list[Entry]:
-    facts = {"frames": PAPER_FRAMES, "protocol": PAPER_PROTOCOL}
     return [
         Entry(
             f"{agent} (published)",
             "the best checkpoint, as published" if agent == "SU" else "as published",
-            scores={game: [{"mean": published_scores()[game][agent], **facts}] for game in games},
+            scores={
+                TaskId(game): [Score(published_scores()[game][agent], PAPER_FRAMES, PAPER_PROTOCOL)]
+                for game in games
+            },
+            published=True,
         )
         for agent in AGENTS
         if games
     ]
 
 
-def _labels(groups: dict[tuple[str, str], list[Trial]]) -> list[str]:
+def _origin(trial: Trial) -> Any:
+    """What two trials share if they are not independent. Without a seed, only copies do."""
+    if trial.seed is not None:
+        return trial.seed
+    return trial.record["id"] or hash((trial.seconds.tobytes(), trial.scores.tobytes()))
+
+
+def _is_copy(trial: Trial, other: Trial) -> bool:
+    return trial.seed is None or bool(trial.record["id"] == other.record["id"] is not None)
+
+
+def _claim(trial: Trial, source: str) -> tuple:
+    """To stand for its seed. The size of its score has no say."""
+    usable = trial.record["status"] != "failed" and trial.score(source) is not None
+    return usable, trial.last_frame, trial.record["created"]
+
+
+def _settings(trials: list[Trial]) -> dict[Trial, Setting]:
+    """By the keys that any trial sets, so that to write out a default changes nothing."""
+    set_keys: dict[str, set[str]] = defaultdict(set)
+    for trial in trials:
+        own = (key for key in trial.record["config"] if not key.startswith(NOT_THE_METHOD))
+        set_keys[trial.record["run"]].update(own)
+    return {
+        trial: Setting(
+            run := trial.record["run"],
+            frozenset((key, canonical(trial.full_config.get(key))) for key in set_keys[run]),
+        )
+        for trial in trials
+    }
+
+
+def _names(trials: list[Trial], named: Sequence[Choice]) -> dict[Trial, str]:
+    """Of several names that fit a trial, it gets the one with the most conditions."""
+    fitting: dict[Trial, list[Choice]] = defaultdict(list)
+    for choice in sorted(named, key=lambda choice: -len(choice.conditions)):
+        for trial in choice.among(trials):
+            fitting[trial].append(choice)
+    for trial, (first, *others) in fitting.items():
+        for other in others:
+            if other.name != first.name and len(other.conditions) == len(first.conditions):
+                both = f"both {first.flag} and {other.flag}"
+                raise ValueError(f"{trial.folder} meets {both}; add a condition to one")
+    return {trial: choices[0].name for trial, choices in fitting.items()}
+
+
+def _refuse_mixtures(names: dict[Trial, str], settings: dict[Trial, Setting]) -> None:
+    """A method may be set differently for each task, but not for each seed."""
+    first_settings: dict[tuple[str, TaskId], Setting] = {}
+    for trial, name in names.items():
+        first, own = first_settings.setdefault((name, trial.task), settings[trial]), settings[trial]
+        if first != own:
+            keys = ["run"] if first.run != own.run else sorted(dict(first.keys ^ own.keys))
+            raise ValueError(
+                f"--method {name!r} covers trials on {trial.task.env} that differ in "
+                f"{', '.join(keys)}; add a condition, or choose among them with --only"
+            )
+
+
+def _labels(settings: dict[Trial, Setting], names: dict[Trial, str]) -> dict[Trial, str]:
     """The algorithm's name, with as much more as tells its settings apart."""
-    labels = []
-    for (run, text), own in groups.items():
-        config, experiment = json.loads(text), own[0].record["experiment"]
-        rivals = {other: of_other for (name, other), of_other in groups.items() if name == run}
-        beside = [
-            json.loads(o) for o, ts in rivals.items() if ts[0].record["experiment"] == experiment
-        ]
-        differing = {k: v for k, v in config.items() if any(o.get(k) != v for o in beside)}
-        details = [experiment] * (len(beside) < len(rivals)) + [setting_label(differing)]
-        detail = ", ".join(filter(None, details))
-        labels.append(f"{run} ({detail})" if detail else run)
-    repeats: Counter[str] = Counter()
-    for index, label in enumerate(labels):
-        repeats[label] += 1
-        labels[index] = f"{label} #{repeats[label]}" if repeats[label] > 1 else label
-    return labels
-
-
-def _span(ordered: list[str]) -> str:
-    ends = dict.fromkeys(ordered[:1] + ordered[-1:])
-    return " to ".join(ends) or "none"
+    examples = {setting: trial for trial, setting in reversed(settings.items())}
+    experiments: dict[str, dict[str, list[Setting]]] = defaultdict(lambda: defaultdict(list))
+    for setting, trial in examples.items():
+        experiments[setting.run][trial.record["experiment"]].append(setting)
+    labels = {}
+    for run, of_run in experiments.items():
+        for experiment, own in of_run.items():
+            common = frozenset.intersection(*(setting.keys for setting in own))
+            for setting in own:
+                keys, config = sorted(dict(setting.keys - common)), examples[setting].full_config
+                differing = assignments({key: config.get(key) for key in keys})
+                detail = ", ".join(filter(None, [experiment * (len(of_run) > 1), differing]))
+                labels[setting] = f"{run} ({detail})" if detail else run
+    ordered, taken = sorted(labels, key=lambda s: in_natural_order(labels[s])), {*names.values()}
+    distinct = numbered_if_repeated([*taken, *map(labels.__getitem__, ordered)])[len(taken) :]
+    places = {setting: place for place, setting in enumerate(ordered)}
+    return {t: distinct[places[s]] for t, s in sorted(settings.items(), key=lambda i: places[i[1]])}

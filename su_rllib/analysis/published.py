@@ -5,6 +5,9 @@ The agents' columns in data/published_scores.csv are Table 2 in the appendix of 
 and human columns are from Mnih et al. (2015), as transcribed in seungjaeryanlee/rldb (MIT). The
 paper normalised by these; the later 57-game table differs in 33 of the 49 games.
 
+data/atari57_scales.csv is that later table, with no-op starts, from google-deepmind/dqn_zoo
+(Apache-2.0). Atari-5 was fitted to it.
+
 data/early_curves.csv is from the baselines of google/dopamine (Apache-2.0): five seeds' training
 scores, with sticky actions, each averaged over the million frames before its point.
 """
@@ -30,6 +33,23 @@ DRAFT_SCORES = {
     "qbert": 14_290,  # after 8M steps
 }
 """SU after 5M steps, from Table 1 of the paper's earlier draft."""
+
+
+ATARI5_WEIGHTS = {
+    "battle_zone": 0.3820,
+    "double_dunk": 0.0679,
+    "name_this_game": 0.3108,
+    "phoenix": 0.1241,
+    "qbert": 0.0805,
+}
+"""Of Aitchison et al. (2023), "Atari-5", as refitted from the data of maitchison/Atari-5."""
+
+
+@cache
+def atari57_scales() -> dict[str, tuple[float, float]]:
+    """By game, the random and the human score."""
+    rows = _rows("atari57_scales.csv")
+    return {row["game"]: (float(row["random"]), float(row["human"])) for row in rows}
 
 
 @cache

@@ -1,124 +1,131 @@
-"""One self-contained page, with its tables as CSV and its figures as PNG beside it."""
+"""One self-contained page. Beside it are its tables as CSV and LaTeX, and its figures."""
 
 import base64
 import re
-from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.figure import Figure
 
-from su_rllib.analysis import plots, statistics
-from su_rllib.analysis.comparison import SOURCES, Entry, our_entries, published_entries
-from su_rllib.analysis.published import (
-    DRAFT_FRAMES,
-    DRAFT_SCORES,
-    human_normalised,
-    published_scores,
-)
-from su_rllib.analysis.ranking import Ranked, rank_settings
+from su_rllib.analysis import aggregate_tables, charts, plots, run_tables, statistics
+from su_rllib.analysis.charts import Chart
+from su_rllib.analysis.choices import suggestion
+from su_rllib.analysis.comparison import SOURCES, Comparison, published_entries
+from su_rllib.analysis.latex import latex_text
+from su_rllib.analysis.published import published_scores
 from su_rllib.analysis.results import Trial
-from su_rllib.analysis.tables import csv_text
-from su_rllib.analysis.wording import millions
+from su_rllib.analysis.scales import make_scales, normalised
+from su_rllib.analysis.tables import Table, csv_text
+from su_rllib.analysis.tasks import TaskId
+from su_rllib.paths import AnyPath
 
-SUMMARY_COLUMNS = ("method", "games", "p25", "median", "p75", "mean", "iqm", "superhuman")
-SCORE_COLUMNS = (
-    *("method", "game", "seed", "score", "human_normalised", "frames"),
-    *("source", "protocol", "status", "experiment", "trial"),
-)
+MOST_TASKS = 60  # that get figures; Atari has 57
+ALWAYS_WRITTEN = ("summary", "scores", "left_out")
 
 
-def write_report(trials: list[Trial], folder: Path, paper: bool, source: str) -> None:
-    """The page has published scores for our games. `paper` adds all 49, in the CSVs too."""
-    ours = our_entries(trials, source)
-    envs = sorted({trial.record["env"] for trial in trials})
-    games = [game for game in published_scores() if paper or game in envs]
-    entries = [*ours, *published_entries(games)]
-    aggregated = [entry for entry in entries if entry.normalised()]
+@dataclass
+class Report:
+    comparison: Comparison
+    methods: list[str]  # the published ones too
+    overview: list[Table]  # the page has these above the figures, and the details below
+    charts: dict[str, Chart]  # by the name of their files
+    details: list[Table]
+    notices: list[str]
 
-    summaries = [_summary(entry) for entry in aggregated]
-    rows = [
-        row | {"method": row["method"] + row["caveat"] * paper}
-        for row in summaries
-        if paper or not row["entry"].published
+
+def make_report(
+    trials: list[Trial],
+    comparison: Comparison,
+    paper: bool = False,
+    keys: Sequence[str] = (),
+    scales_file: AnyPath | None = None,
+) -> Report:
+    """It has published scores for our games. `paper` adds all 49, in the CSV files too."""
+    _refuse_unknown(keys, trials)
+    played = {task.env for task in comparison.tasks}
+    games = [game for game in published_scores() if paper or game in played]
+    ours, published = comparison.entries, published_entries(games)
+    entries, scales = [*ours, *published], make_scales(comparison, games, scales_file)
+    best = charts.the_best(
+        ours, lambda e: (len(e.scores), statistics.mean(*normalised(e, scales).values()))
+    )
+    overview = [
+        run_tables.compared(entries),
+        left_out := run_tables.left_out(comparison, trials),
+        aggregate_tables.summary(entries, scales, paper),
+        aggregate_tables.improvements(best, len(ours)),
+        aggregate_tables.atari5(ours),
     ]
-    (folder / "summary.csv").write_text(csv_text(rows, SUMMARY_COLUMNS), "utf-8", newline="")
-    rows = [row for entry in (entries if paper else ours) for row in _score_rows(entry)]
-    (folder / "scores.csv").write_text(csv_text(rows, SCORE_COLUMNS), "utf-8", newline="")
+    details = [
+        run_tables.scores(comparison, published, scales, paper),
+        *([run_tables.last_of_keys(comparison, keys)] if keys else []),
+        run_tables.draft(comparison),
+        *run_tables.rankings(comparison),
+        aggregate_tables.scales_table(scales, comparison.tasks),
+        run_tables.every_trial(comparison),
+    ]
 
-    curves = {}
-    for number, env in enumerate(envs, 1):
-        name = env if env in published_scores() else re.sub(r"\W", "-", f"{number}-{env:.60}")
-        curves[env] = _save(plots.learning_curves(env, ours), folder / f"curves-{name}.png")
-    profiles = aggregated and _save(plots.performance_profiles(aggregated), folder / "profiles.png")
+    drawn = {"profiles": charts.profile_chart([*best, *published], scales)} if entries else {}
+    if len(best) < len(ours):
+        drawn["profiles"].note += f" The best {len(best)} of {len(ours):,} methods."
+    stems = {task: stem for task, stem in _stems(comparison).items() if comparison.trials_on(task)}
+    for task, stem in list(stems.items())[:MOST_TASKS]:
+        name = comparison.tasks[task]
+        drawn[f"curves-{stem}"] = charts.score_chart(task, name, ours, comparison.source)
+        for number, key in enumerate(keys, 1):
+            of_key = f"key{number}-{_slug(key.rpartition('/')[2])}"
+            drawn[f"{of_key}-{stem}"] = charts.key_chart(task, name, ours, key)
+
+    notices = []
+    if left_out.rows:
+        notices.append(f"Left out: {len(left_out.rows):,}. left_out.csv has each one's reason.")
+    if len(stems) > MOST_TASKS:
+        notices.append(f"Only {MOST_TASKS} of {len(stems):,} tasks are drawn; choose with --only.")
+    return Report(comparison, [e.label for e in entries], overview, drawn, details, notices)
+
+
+def write_report(report: Report, folder: Path) -> None:
+    for table in (*report.overview, *report.details):
+        file = folder / f"{table.name}.csv"
+        if table.rows or table.name in ALWAYS_WRITTEN or file.exists():  # none may be out of date
+            _write(file, csv_text(table.records, table.columns))
+            _write(file.with_suffix(".tex"), latex_text(table))
+    points = (row for name, chart in report.charts.items() for row in chart.rows(name))
+    _write(folder / "curves.csv", csv_text(points, charts.COLUMNS))
+    plots.save_all({folder / name: chart for name, chart in report.charts.items()}, report.methods)
+    files = {name: folder / f"{name}.png" for name in report.charts}
+    images = {name: base64.b64encode(file.read_bytes()).decode() for name, file in files.items()}
 
     loader = PackageLoader(__package__, "data")
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    templates.filters["millions"] = millions
-    page = templates.get_template("report.html").render(
-        source=SOURCES[source],
-        source_name=source,
-        ours=ours,
-        entries=entries,
-        summaries=summaries,
-        envs=sorted({*envs, *games}),
-        curves=curves,
-        profiles=profiles,
-        draft=_draft_rows(ours) if paper or DRAFT_SCORES.keys() & envs else [],
-        rankings=_rankings(trials),
-    )
-    (folder / "index.html").write_text(page, "utf-8")
+    source, page = SOURCES[report.comparison.source], templates.get_template("report.html")
+    _write(folder / "index.html", page.render(report=report, images=images, source=source))
 
 
-def _summary(entry: Entry) -> dict[str, Any]:
-    scores = entry.normalised()
-    return {
-        "entry": entry,
-        "method": entry.label,
-        "caveat": f" (partial: {entry.frames()} frames)" if entry.partial else "",
-        "median_interval": statistics.interval(scores, statistics.median),
-        "iqm_interval": statistics.interval(scores, statistics.interquartile_mean),
-        **statistics.summary(scores),
-    }
+def _refuse_unknown(keys: Sequence[str], trials: list[Trial]) -> None:
+    known = {key for trial in trials for key in trial.result_keys}
+    for key in keys:
+        if key not in known and not any(np.isfinite(t.others[key]).any() for t in trials):
+            raise ValueError(f"no trial has a number called {key}{suggestion(key, known)}")
 
 
-def _score_rows(entry: Entry) -> list[dict[str, Any]]:
-    rows = []
-    for env, scores in entry.scores.items():
-        for score in scores:
-            row = {"method": entry.label, "game": env, "source": entry.source, **score}
-            row |= {"score": float(score["mean"]), "frames": int(score["frames"])}
-            row["human_normalised"] = human_normalised(env, row["score"])
-            if trial := score.get("trial"):
-                row |= {"seed": trial.seed, "status": trial.status, "trial": trial.folder.name}
-                row["experiment"] = trial.record["experiment"]
-            rows.append(row)
-    return rows
+def _stems(comparison: Comparison) -> dict[TaskId, str]:
+    """The part of a figure's file name that stands for its task."""
+    numbers = {env: n for n, env in enumerate(sorted({task.env for task in comparison.tasks}), 1)}
+    stems, variants = {}, dict.fromkeys(numbers, 0)
+    for task in comparison.tasks:
+        env = task.env
+        variants[env] += 1
+        stem = env if env in published_scores() else _slug(f"{numbers[env]}-{env:.60}")
+        stems[task] = stem + f".{variants[env]}" * (variants[env] > 1)
+    return stems
 
 
-def _draft_rows(ours: list[Entry]) -> list[dict[str, Any]]:
-    """Each entry's training score where its runs first reach the draft's frames."""
-    rows = []
-    for game, published in DRAFT_SCORES.items():
-        cells = []
-        for entry in ours:
-            own = [t for t in entry.trials if t.record["env"] == game]
-            there = [t.scores[t.frames >= DRAFT_FRAMES][:1] for t in own]
-            scores = [float(score[0]) for score in there if len(score)]
-            cells.append({"scores": scores, "ran": bool(own)})
-        rows.append({"game": game, "published": published, "cells": cells})
-    return rows
+def _slug(text: str) -> str:
+    return re.sub(r"\W", "-", text[:70])
 
 
-def _rankings(trials: list[Trial]) -> dict[str, list[Ranked]]:
-    by_experiment = defaultdict(list)
-    for trial in trials:
-        by_experiment[trial.record["experiment"]].append(trial.record)
-    rankings = {name: rank_settings(records) for name, records in by_experiment.items()}
-    return {name: ranking for name, ranking in rankings.items() if len(ranking) > 1}
-
-
-def _save(figure: Figure, path: Path) -> str:
-    figure.savefig(path, dpi=100)
-    return f"data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}"
+def _write(path: Path, text: str) -> None:
+    path.write_text(text, "utf-8", errors="backslashreplace", newline="")

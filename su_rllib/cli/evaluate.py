@@ -116,17 +116,20 @@ def _scoring(
 
 
 def _score(scoring: Any) -> dict[str, Any]:
+    import numpy as np
+
     from su_rllib.analysis.published import human_normalised
-    from su_rllib.analysis.statistics import half_width
+    from su_rllib.analysis.statistics import mean_with_interval
+    from su_rllib.analysis.wording import significant
 
     protocol, source = scoring.protocol(), scoring.source
     say(f"{scoring.path}: {scoring.run} on {protocol['env']} after {scoring.steps:,} steps")
     say(f"  {protocol['summary']}")
     returns, lengths, cut = scoring.play()
-    mean, half = sum(returns) / len(returns), half_width(returns)
-    interval = None if math.isnan(half) else [mean - half, mean + half]
-    text = f"  mean {mean:,.2f}"
-    text += f", 95% interval {interval[0]:,.2f} to {interval[1]:,.2f}" if interval else ""
+    mean, *ends = map(float, mean_with_interval(np.array(returns, float)))
+    interval = None if math.isnan(ends[0]) else ends
+    text = f"  mean {significant(mean)}"
+    text += f", 95% interval {' to '.join(map(significant, interval))}" if interval else ""
     as_published = source.game and source.protocol.is_usual_variant and not source.wrappers
     normalised = human_normalised(source.game, mean) if as_published else None
     say(text + ("" if normalised is None else f", human-normalised {normalised:.3f}"))

@@ -12,18 +12,32 @@ def report(
     results: Annotated[list[str] | None, Argument(help="Results, experiment or trial folders.")] = None,
     paper: Annotated[bool, Option("--paper", help="Include the published scores of all 49 games.")] = False,
     score: Annotated[Literal["training", "final", "best"], Option(help="Take scores from training, or from each run's final or best evaluation.")] = "training",
+    method: Annotated[list[str] | None, Option(metavar="'NAME: CONDITIONS'", help="Name the trials that meet the conditions. Methods come in the order named.")] = None,
+    only: Annotated[list[str] | None, Option(metavar="CONDITIONS", help="Keep only the trials that meet these, such as 'run=SU, seed=1'. Repeat it to keep more.")] = None,
+    exclude: Annotated[list[str] | None, Option(metavar="CONDITIONS", help="Leave out the trials that meet these. Repeatable.")] = None,
+    key: Annotated[list[str] | None, Option("--key", metavar="KEY", help="Also draw and tabulate this result key, such as env_runners/first_reward_step. Repeatable.")] = None,
+    normalize: Annotated[str | None, Option("--normalize", "--normalise", metavar="FILE", help="A CSV file of task,low,high: the scores that count as 0 and 1.")] = None,
 ) -> None:  # fmt: skip
-    """Turn results into one HTML page, with CSV and PNG files beside it."""
+    """Turn results into one HTML page, with CSV, LaTeX, PNG and PDF files beside it."""
     if not (results or paper):
         refuse("give results folders, --paper, or both")
 
-    from su_rllib.analysis.report import write_report
+    from su_rllib.analysis.choices import Choice
+    from su_rllib.analysis.comparison import compare
+    from su_rllib.analysis.report import make_report, write_report
     from su_rllib.analysis.results import find_trials
     from su_rllib.paths import filling
 
-    folder = path_or_uri(out)
+    folder, keys = path_or_uri(out), list(dict.fromkeys(each.strip() for each in key or []))
     with refusing(ValueError, OSError):
-        trials = find_trials(map(path_or_uri, results or []))
+        named = [Choice.parse("--method", text, named=True) for text in method or []]
+        kept = [Choice.parse("--only", text) for text in only or []]
+        dropped = [Choice.parse("--exclude", text) for text in exclude or []]
+        trials = find_trials(map(path_or_uri, results or []), keys)
+        comparison = compare(trials, score, named, kept, dropped)
+        made = make_report(
+            trials, comparison, paper, keys, path_or_uri(normalize) if normalize else None
+        )
     with refusing(OSError), filling(folder) as local:
-        write_report(trials, local, paper, score)
-    say(f"Wrote {folder / 'index.html'}")
+        write_report(made, local)
+    say("\n".join([*made.notices, f"Wrote {folder / 'index.html'}"]))

@@ -1,147 +1,87 @@
-import csv
-import json
 import os
+import subprocess
 
 import numpy as np
 import pytest
 
-from su_rllib.analysis import statistics
-from su_rllib.analysis.comparison import our_entries
-from su_rllib.analysis.plots import learning_curves
-from su_rllib.analysis.published import published_scores
-from su_rllib.analysis.ranking import rank_settings
-from su_rllib.analysis.results import find_trials
-from tests.support import program, rllib, shared
-
-HOSTILE = '=SUM(1)<img src=x onerror="document.title=1">$x^$'
-SCORE = "env_runners/episode_return_mean"
-
-
-def record_of(env, score, lr=1, seed=0, status="finished", experiment="search"):
-    return {
-        "format_version": 1,
-        "experiment": experiment,
-        "run": "SU",
-        "env": env,
-        "protocol": "no sticky actions",
-        "config": {"lr": lr, "seed": seed},
-        "varied": {"env": env, "config.lr": lr, "config.seed": seed},
-        "status": status,
-        "starts": [0],
-        "result": {SCORE: score},
-        "checkpoints": {},
-    }
-
-
-def write_trial(folder, record, curve, tail=""):
-    folder.mkdir(parents=True)
-    (folder / "run.json").write_text(json.dumps(record))
-    lines = [
-        {"num_env_steps_sampled_lifetime": steps, "time_total_s": steps / 9, SCORE: score}
-        for steps, score in curve
-    ]
-    (folder / "result.json").write_text("".join(json.dumps(line) + "\n" for line in lines) + tail)
-
-
-def table(path):
-    with path.open(encoding="utf-8") as file:
-        return list(csv.DictReader(file))
+from su_rllib.analysis.latex import latex_text
+from su_rllib.analysis.published import atari57_scales
+from su_rllib.analysis.scales import read_scales
+from su_rllib.analysis.tables import Cell, Table
+from tests.analysis.stored import (
+    HOSTILE,
+    record_of,
+    refusal,
+    report_of,
+    table,
+    write_scores,
+    write_trial,
+)
+from tests.support import program, rllib
 
 
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("report")
+    folder = tmp_path_factory.mktemp("report") / "in"
     for lr in (1, 2):
         for seed in (0, 1):
             for game, human in (("freeway", 29.6), ("enduro", 309.6)):
                 score = human * (lr + seed) / 2
                 record = record_of(game, score, lr, seed, experiment=HOSTILE)
                 curve = [(1e6, np.nan), (5e6, score / 2), (6e6, score)]
-                write_trial(folder / f"in/{game}-{lr}-{seed}", record, curve)
-    write_trial(folder / "in/failed", record_of("freeway", 0, seed=2, status="failed"), [(1e6, 99)])
-    write_trial(folder / "in/empty", record_of("pong", 0, status="running"), [])
-    result = rllib("report", folder / "in", folder / "in/failed", "--paper", "--out", folder)
-    assert result.exit_code == 0, result.stderr
-    return folder
+                write_trial(folder / f"{game}-{lr}-{seed}", record, curve)
+    write_trial(folder / "failed", record_of("freeway", 0, seed=2, status="failed"), [(1e6, 99)])
+    write_trial(folder / "empty", record_of("pong", 0, status="running"), [])
+    for name, text in ("notes", "{}"), ("cut", '{"mean": 1'), ("list", "[]"):
+        (folder / f"enduro-1-0/evaluation-{name}.json").write_text(text)
+    with pytest.warns(UserWarning, match="missing from font"):
+        return report_of(folder, folder / "failed", "--paper", "--method", f"{HOSTILE}: lr=2")
 
 
 def test_the_papers_table_1_is_recomputed_from_its_games(tmp_path):
     assert rllib("report", "--paper", "--out", tmp_path).exit_code == 0
     su, *others = table(tmp_path / "summary.csv")
-    assert list(su) == ["method", "games", "p25", "median", "p75", "mean", "iqm", "superhuman"]
+    assert list(su)[:8] == ["method", "games", "p25", "median", "p75", "mean", "iqm", "superhuman"]
     assert [round(float(su[key]), 2) for key in ("p25", "median", "p75")] == [1.06, 2.09, 5.94]
     assert (su["method"], su["superhuman"], su["games"]) == ("SU (published)", "38", "49")
     assert [row["superhuman"] for row in others] == ["33", "25", "24"]
 
 
-def test_the_shipped_scores_are_the_published_ones():
-    names = {"su": "SU", "dqn": "DQN", "ube": "UBE", "bootstrap_dqn": "Bootstrapped DQN"}
-    for file in ("paper_table2.csv", "human_random_mnih2015.csv"):
-        for row in table(shared("data", file)):
-            ours = published_scores()[row.pop("game")]
-            assert all(ours[names.get(key, key)] == float(value) for key, value in row.items())
-
-
-def test_a_resumed_run_is_one_curve_of_each_steps_last_record(tmp_path):
-    curve = [(10, 1), (20, 2), (30, 3), (20, 4), (25, 5)]
-    write_trial(tmp_path / "a", record_of("pong", 5) | {"starts": [0, 10]}, curve, tail='{"num_e')
-    (trial,) = find_trials([tmp_path])
-    assert (trial.frames.tolist(), trial.scores.tolist()) == ([40, 80, 100], [1, 4, 5])
-    assert trial.status == "finished, resumed 1×"
-
-
-def test_scores_come_from_training_or_the_final_or_the_best_evaluation(tmp_path):
-    record = record_of("pong", 5) | {"checkpoints": {"c": {"num_env_steps_sampled_lifetime": 20}}}
-    write_trial(tmp_path / "a", record, [(20, 5)])
-
-    def scores(steps, mean):
-        saved = {"steps": steps, "mean": mean, "protocol": {"summary": "greedy"}}
-        (tmp_path / f"a/evaluation-{steps}.json").write_text(json.dumps(saved))
-        found = [
-            find_trials([tmp_path])[0].score(source) for source in ("training", "final", "best")
-        ]
-        return [score and score["mean"] for score in found]
-
-    assert scores(9, 18) == [5, None, 18]
-    assert scores(20, 7) == [5, 7, 18]
-
-
-def test_statistics_worked_by_hand():
-    games = [np.array([0.0, 2.0]), np.array([3.0, 3.0]), np.array([1.0, 1, 4, 34])]
-    expected = {"games": 3, "p25": 2, "median": 3, "p75": 6.5, "mean": 14 / 3, "superhuman": 2}
-    assert statistics.summary(games) == pytest.approx(expected | {"iqm": (1 + 2 + 3 + 3) / 4})
-    assert statistics.profile(np.array([1.0]))(*games) == pytest.approx([(0.5 + 1 + 0.5) / 3])
-    # Stratified: seeds that agree within each game leave no doubt, however the games differ.
-    assert statistics.interval([np.full(3, 1.0), np.full(2, 9.0)], statistics.median) == (5, 5)
-    assert statistics.interval(games[:2], statistics.median) == (1.5, 2.5)
-    assert statistics.interval([np.ones(1), np.ones(4)], statistics.median) is None
-
-
-def test_settings_are_ranked_by_normalised_score_and_not_by_raw():
-    scores = {1: (4000, 0, 0), 2: (500, 300, 29), 3: (9000, 900, 33)}
-    records = [
-        record_of(game, score, lr, status="stopped early" if lr == 3 else "finished")
-        for lr, own in scores.items()
-        for game, score in zip(("asterix", "enduro", "freeway"), own, strict=True)
+def test_the_tables_mark_partial_runs_and_keep_names_as_text(report):
+    ours = report("summary", "method", "median", "games")[:2]
+    assert [(float(median), games) for _, median, games in ours] == [(1.25, "2"), (0.75, "2")]
+    assert all("partial: 24M frames" in method for method, *_ in ours)
+    assert [name for name, trial in report("scores", "experiment", "trial") if trial] == [
+        f"'{HOSTILE}"
+    ] * 8
+    assert report("improvement", "method", "tasks", "probability", "low", "high") == [
+        (f"'{HOSTILE}", "2", "0.875", "0.625", "1.0")
     ]
-    ranking = rank_settings(records)
-    assert [entry.label for entry in ranking] == ["lr=2", "lr=1", "lr=3"]
-    assert ranking[0].score == pytest.approx(300 / 309.6)
 
 
-def test_the_tables_mark_partial_runs_leave_out_failures_and_keep_names_as_text(report):
-    ours = [row for row in table(report / "summary.csv") if "published" not in row["method"]]
-    assert [(row["median"], row["games"]) for row in ours] == [("0.75", "2"), ("1.25", "2")]
-    assert all("partial: 24M frames" in row["method"] for row in ours)
-    scores = [row for row in table(report / "scores.csv") if row["trial"]]
-    assert [row["experiment"] for row in scores] == [f"'{HOSTILE}"] * 8
+def test_what_is_left_out_is_listed(report):
+    reasons = {path.rpartition("/")[2]: why for path, why in report("left_out", "path", "reason")}
+    stray = {f"evaluation-{name}.json": "is no evaluation" for name in ("notes", "cut", "list")}
+    assert reasons == {"failed": "failed", "empty": "no game ended", **stray}
+    assert "Left out: 5" in report.said
+
+
+def test_every_figure_has_a_pdf_and_its_points(report):
+    figures = {"curves-enduro", "curves-freeway", "profiles"}
+    for suffix in ("png", "pdf"):
+        assert {file.stem for file in report.folder.glob(f"*.{suffix}")} == figures
+    assert b"/Type3" not in (report.folder / "profiles.pdf").read_bytes()
+    points = report("curves", "figure", "method", "x_name", "x", "y", "seeds")
+    assert {figure for figure, *_ in points} == figures
+    ours = [point[3:] for point in points if point[:3] == ("curves-freeway", "SU", "frames")]
+    np.testing.assert_allclose(np.array(ours, float), [[2e7, 11.1, 2], [2.4e7, 22.2, 2]])
 
 
 def test_the_page_in_a_browser(report, tmp_path):
     from selenium import webdriver  # here, so that `pytest -m gpu` runs without it
     from selenium.webdriver.common.by import By
 
-    (alone := tmp_path / "index.html").write_bytes((report / "index.html").read_bytes())
+    (alone := tmp_path / "index.html").write_bytes((report.folder / "index.html").read_bytes())
     options = webdriver.ChromeOptions()
     options.binary_location = program("chromium")
     for flag in (
@@ -156,40 +96,112 @@ def test_the_page_in_a_browser(report, tmp_path):
     with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as browser:
         browser.get(alone.as_uri())
         widths = browser.execute_script("return [...document.images].map(i => i.naturalWidth)")
-        assert widths == [1100] * 4
+        assert widths == [1120] * 3
         assert (browser.title, browser.get_log("browser")) == ("su_rllib report", [])
-        text = {
-            name: browser.find_element(By.ID, name).text for name in ("trials", "draft", "summary")
-        }
+        names = ("trials", "draft", "summary", "ranking-1")
+        text = {name: browser.find_element(By.ID, name).text for name in names}
         assert all(word in text["trials"] for word in (HOSTILE, "failed", "unfinished"))
-        assert "11.1 n = 2" in text["draft"]
-        assert "[0.50, 1.00]" in text["summary"]
+        assert "freeway SU 11.10" in text["draft"]
+        assert "[0.5000, 1.000]" in text["summary"]
+        assert text["ranking-1"].splitlines()[1].startswith("lr=2 1")
         assert "not a like-for-like" in browser.find_element(By.CLASS_NAME, "warning").text
-        assert (
-            browser.find_element(By.CLASS_NAME, "ranking").text.splitlines()[1].startswith("lr=2 1")
-        )
+
+
+def test_tables_compile_alone_and_inside_a_paper_with_names_as_text(report, tmp_path):
+    def compiled(file):
+        flags = ["-halt-on-error", "-interaction=nonstopmode", "-no-shell-escape"]
+        ran = subprocess.run([program("pdflatex"), *flags, file], cwd=tmp_path, capture_output=True)
+        assert ran.returncode == 0, ran.stdout[-2000:]
+        command = [program("pdftotext"), "-raw", tmp_path / f"{file.stem}.pdf", "-"]
+        return " ".join(subprocess.check_output(command, text=True).split())
+
+    assert r"$x^$ \input{a} 5% &" in compiled(report.folder / "summary.tex").replace("ˆ", "^")
+    letters = "".join(map(chr, [*range(0x250), *range(0x370, 0x460), 0x2028, 0x1F600]))
+    rows = [[Cell(letters[at : at + 9], letters[at])] * 12 for at in range(0, len(letters), 9)]
+    (tmp_path / "odd.tex").write_text(latex_text(Table("", letters, "", ["[*"] * 12, rows)))
+    tables = [*report.folder.glob("*.tex"), tmp_path / "odd.tex"]
+    assert {file.stem for file in report.folder.glob("*.csv")} - {t.stem for t in tables} == {
+        "curves"
+    }
+    inputs = "".join(f"\\input{{{file}}}\n\n" for file in tables)
+    text = f"\\documentclass{{article}}\\begin{{document}}{inputs}The end\\end{{document}}"
+    (paper := tmp_path / "paper.tex").write_text(text)
+    assert "The end" in compiled(paper)
 
 
 def test_a_folder_without_results_is_refused(tmp_path):
-    result = rllib("report", tmp_path, "--out", tmp_path / "out")
-    assert (result.exit_code, "holds no trial" in result.stderr) == (2, True)
+    assert "holds no trial" in refusal(tmp_path)
 
 
-def test_curves_are_in_minutes_beside_the_published_points_that_are_near(tmp_path):
-    write_trial(tmp_path / "a", record_of("pong", 9), [(2700, -21), (5400, -20)])
-    write_trial(tmp_path / "b", record_of("freeway", 9), [(5400, 0), (500_000, 9)])
-    entries = our_entries(find_trials([tmp_path]), "training")
-    by_frames, by_time = learning_curves("pong", entries).axes
-    assert (by_time.get_xlabel(), by_time.lines[0].get_xdata()[-1]) == ("minutes of training", 10)
-    assert not by_frames.containers
-    dqn, rainbow = learning_curves("freeway", entries).axes[0].containers
-    assert "Dopamine" in dqn.get_label()
-    assert rainbow[0].get_xydata().tolist() == [[1e6, 0.3], [2e6, 8.2], [4e6, 27.5], [5e6, 30.3]]
+def test_any_tasks_are_aggregated_and_scores_keep_their_digits(tmp_path):
+    write_scores(folder := tmp_path / "in", "Sea", [0.99, 0.99])
+    write_scores(folder, "Sea", [0.96, 0.96], run="UBE")
+    write_scores(folder, "Pole", [100 / 3, 500])
+    write_scores(folder, "Pole", [250, 250], run="UBE")
+    rows = report_of(folder)
+    means = [float(mean) for (mean,) in rows("summary", "mean")]
+    assert means == pytest.approx([(1 + (1 / 15 + 1) / 2) / 2, (96 / 99 + 0.5) / 2], rel=1e-12)
+    assert rows("scales", "task", "low", "high") == [
+        ("Pole", "0.0", "500.0"),
+        ("Sea", "0.0", "0.99"),
+    ]
+    assert (repr(100 / 3),) in rows("scores", "score")
+    assert all(score in (rows.folder / "index.html").read_text() for score in ("0.9900", "0.9600"))
+
+    (scales := tmp_path / "scales.csv").write_text("task,low,high\nSea,-1,1\n")
+    assert "has no row for Pole" in refusal(folder, "--normalize", scales)
+    scales.write_text("task,low,high\nSea,-1,1\nPole,0,1000\n")
+    _, (mean, how) = report_of(folder, "--normalize", scales)("summary", "mean", "normalisation")
+    assert (float(mean), how) == (pytest.approx((0.98 + 0.25) / 2), "low and high in scales.csv")
 
 
-def test_a_curve_ends_with_its_shortest_seed(tmp_path):
-    write_trial(tmp_path / "a", record_of("pong", 9, seed=1), [(100, 0), (200, 10)])
-    write_trial(tmp_path / "b", record_of("pong", 9, seed=2), [(50, 0), (150, 10), (450, 40)])
-    for axes in learning_curves("pong", our_entries(find_trials([tmp_path]), "training")).axes:
-        scores = axes.lines[0].get_ydata()
-        assert (scores[0], scores[-1]) == pytest.approx((2.5, 12.5))
+def test_scales_are_read_as_people_type_them(tmp_path):
+    text = (
+        '\ufeff\r\nLow, High ,Task,note\r\n\r\n-1, 1e3, "Sea (a=1, b=2)" ,mine\r\n,,,\r\n0,1,Pole'
+    )
+    (file := tmp_path / "scales.csv").write_bytes(text.encode())
+    scales = {name: scale[:2] for name, scale in read_scales(file).items()}
+    assert scales == {"Sea (a=1, b=2)": (-1, 1000), "Pole": (0, 1)}
+    faults = {
+        "Sea,0": "line 2: low and high should be numbers",
+        "Sea,1,1": "low should be below high",
+        "Sea,0,nan": "both finite",
+        "Sea,0,1,000": "too many cells",
+        "Sea,0,1\nSea,0,2": "line 3: Sea has an earlier row",
+    }
+    for rows, message in faults.items():
+        file.write_text(f"task,low,high\n{rows}\n")
+        with pytest.raises(ValueError, match=message):
+            read_scales(file)
+
+
+def test_any_result_key_is_drawn_and_seeds_without_it_allow_no_mean(tmp_path):
+    key = "env_runners/first_reward_step"
+    for run, firsts in ("SU", [5, 15]), ("UBE", [7, np.nan]):
+        for seed, first in enumerate(firsts):
+            found = {"env_runners": {"episode_return_mean": 1, "first_reward_step": first}}
+            record = record_of("Sea", seed=seed, run=run)
+            write_trial(tmp_path / f"in/{run}{seed}", record, [(10, 0), (20, 1, found)])
+    rows = report_of(tmp_path / "in", "--key", key)
+    assert rows("keys", "method", "value") == [
+        ("SU", "5.0"),
+        ("SU", "15.0"),
+        ("UBE", "7.0"),
+        ("UBE", ""),
+    ]
+    drawn = [p[1:] for p in rows("curves", "y_name", "method", "y", "seeds") if key in p[0]]
+    assert drawn == [
+        ("SU", "5.0", "1"),
+        ("SU", "15.0", "1"),
+        ("SU", "10.0", "2"),
+        ("UBE", "7.0", "1"),
+    ]
+    assert "1 of 2 have none" in (rows.folder / "keys.tex").read_text()
+
+
+def test_five_games_estimate_the_median_of_57(tmp_path):
+    for game in ("battle_zone", "double_dunk", "name_this_game", "phoenix", "qbert"):
+        write_scores(tmp_path / "in", game, [atari57_scales()[game][1]] * 2)
+    write_scores(tmp_path / "in", "qbert", [9], run="UBE")
+    ((method, *figures),) = report_of(tmp_path / "in")("atari5", "method", "median", "low", "high")
+    assert (method, [*map(float, figures)]) == ("SU", pytest.approx([(101**0.9653 - 1) / 100] * 3))

@@ -190,7 +190,7 @@ def test_an_environment_that_always_raises_fails_with_its_own_traceback(tmp_path
 
 @pytest.mark.slow
 def test_a_search_outlives_a_failed_trial_and_writes_its_winner(tmp_path, train):
-    candidates = [{"env_config": {"fault": "reward"}}, {"env_config": {"fault": None}}]
+    candidates = [{"env_config": {"fault": "reward"}}, {"env_config": {"fault": None}, "lr": 0.01}]
     keys = {"env": "tests.toy_envs.Faulty", "candidates": candidates, "wandb": {"project": "p"}}
     output = train(experiment_file(tmp_path, scheduler={"grace_period": 200}, **keys)).finish(1)
     assert "a reward that is NaN or infinite" in output
@@ -204,11 +204,13 @@ def test_a_search_outlives_a_failed_trial_and_writes_its_winner(tmp_path, train)
 
 @pytest.mark.slow
 def test_asha_stops_a_live_trial_that_is_behind(tmp_path, train):
-    candidates = [{"env_config": {"max_episode_steps": limit}} for limit in (6, 3)]
+    # Neither learns. Random pushes keep the pole up for longer than an untrained network's.
+    candidates = [{"initial_epsilon": epsilon, "final_epsilon": epsilon} for epsilon in (1, 0)]
     keys = {"candidates": candidates, "max_concurrent_trials": 1, "stop": {"timesteps_total": 1500}}
-    train(experiment_file(tmp_path, scheduler={"grace_period": 400}, **keys)).finish()
+    keys |= {"run": "DoubleDQN", "config": {"lr": 1e-12}, "scheduler": {"grace_period": 400}}
+    train(experiment_file(tmp_path, **keys)).finish()
     ahead, behind = find_trials([tmp_path])
-    assert (ahead.status, ahead.scores[-1], behind.scores[-1]) == ("finished", 6, 3)
+    assert (ahead.status, ahead.scores[-1] > behind.scores[-1]) == ("finished", True)
     assert behind.status == "stopped early"
     assert behind.frames[-2] < 400 <= behind.frames[-1] < 1500 <= ahead.frames[-1]
 

@@ -10,7 +10,9 @@ from types import SimpleNamespace
 import pytest
 
 from su_rllib.agent.blueprint import same_environment
+from su_rllib.analysis.tasks import task_of
 from su_rllib.experiment.launch import prepare
+from su_rllib.experiment.runs.summary import summarise
 from su_rllib.experiment.session.ray_session import RayOptions
 from su_rllib.experiment.spec.check_experiment import plan
 from su_rllib.experiment.spec.files import read_experiments
@@ -188,21 +190,46 @@ def test_a_damaged_checkpoint_is_named_and_passed_over(saved):
         saved(**RAISED)
 
 
-def test_asha_compares_only_trials_of_one_game_and_remembers_them_on_resume(tmp_path):
-    keys = {"env": {"grid_search": ["asterix", "freeway"]}, "scheduler": {"grace_period": 100}}
-    found, _ = prepared(experiment_file(tmp_path, config={"lr": {"grid_search": [1, 2]}}, **keys))
-    asterix, other_asterix, freeway, _ = (run.record for run in found.runs)
+@pytest.mark.parametrize(
+    "tasks",
+    [
+        {"env": {"grid_search": ["asterix", "freeway"]}},
+        {"env": "DeepSea-v0", "config.env_config.size": {"grid_search": [3, 12]}},
+    ],
+)
+def test_asha_compares_only_trials_of_one_task_and_remembers_them_on_resume(tmp_path, tasks):
+    keys = {"config": {"lr": {"grid_search": [1, 2]}}, "scheduler": {"grace_period": 100}}
+    found, _ = prepared(experiment_file(tmp_path, **keys), **tasks)
+    records = sorted((run.record for run in found.runs), key=lambda record: task_of(vars(record)))
+    first, its_rival, of_other_task, _ = records
 
     def result(score):
         return {"num_env_steps_sampled_lifetime": 100, "env_runners/episode_return_mean": score}
 
     earlier = str(result(5000)).replace("'", '"').encode()
-    found.store.write(earlier, asterix.folder, "result.json")
+    found.store.write(earlier, first.folder, "result.json")
     scheduler = make_scheduler(found.experiment.settings.scheduler, found.runs, found.store)
 
     def decision(record, score):
         return scheduler.on_trial_result(None, SimpleNamespace(trial_id=record.id), result(score))
 
-    assert decision(freeway, 20) == "CONTINUE"
-    assert decision(other_asterix, float("nan")) == "CONTINUE"
-    assert decision(other_asterix, 300) == "STOP"
+    assert decision(of_other_task, 20) == "CONTINUE"
+    assert decision(its_rival, float("nan")) == "CONTINUE"
+    assert decision(its_rival, 300) == "STOP"
+
+
+def test_sizes_are_not_ranked_and_a_winner_keeps_them_all(tmp_path):
+    def summary(rates):
+        config = {"lr": {"grid_search": rates}, "env_config": {"size": {"grid_search": [3, 12]}}}
+        found, _ = prepared(experiment_file(tmp_path, env="DeepSea-v0", config=config))
+        for record in (run.record for run in found.runs):
+            score = record.config["lr"] / record.config["env_config"]["size"]
+            record.status, record.result = "finished", {"env_runners/episode_return_mean": score}
+        summarise(found.experiment, found.runs, found.store, (said := []).append)
+        return "\n".join(said)
+
+    assert "Ranking" not in summary([1])
+    assert "1.000  2/2 finished  lr=2" in summary([1, 2])
+    best, _ = prepared(tmp_path / "results/trial/best.yaml", storage_path=str(tmp_path))
+    configs = [run.record.config for run in best.runs]
+    assert [(each["lr"], each["env_config"]["size"]) for each in configs] == [(2, 3), (2, 12)]

@@ -9,8 +9,10 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from su_rllib.analysis.keys import RETURN_MEAN, STEPS
-from su_rllib.analysis.ranking import rank_settings, setting_of
+from su_rllib.analysis.ranking import RANKING_COLUMNS, rank_settings, setting_of
 from su_rllib.analysis.tables import csv_text
+from su_rllib.analysis.tasks import TASK_KEYS
+from su_rllib.analysis.wording import significant
 from su_rllib.experiment.runs.arrangement import Run
 from su_rllib.experiment.runs.store import Store, plain
 from su_rllib.experiment.spec.plans import Experiment
@@ -18,7 +20,7 @@ from su_rllib.experiment.spec.plans import Experiment
 
 def score_text(flat_result: dict[str, Any]) -> str:
     score = flat_result.get(RETURN_MEAN, math.nan)
-    return "not known yet" if math.isnan(score) else f"{score:,.2f}"
+    return "not known yet" if math.isnan(score) else significant(score)
 
 
 def summarise(
@@ -55,23 +57,31 @@ def _rank(
     say(f"Ranking, by {ranking[0].measure} at the end of training:")
     for place, entry in enumerate(ranking, 1):
         finished = f"{entry.finished}/{entry.trials} finished"
-        say(f"  {place:>2}. {entry.score:8.3f}  {finished}  {entry.label}")
-    store.write(
-        csv_text([entry.row(n) for n, entry in enumerate(ranking, 1)]).encode(), "ranking.csv"
-    )
+        say(f"  {place:>2}. {significant(entry.score):>9}  {finished}  {entry.label}")
+    rows = [entry.row(place) for place, entry in enumerate(ranking, 1)]
+    store.write(csv_text(rows, RANKING_COLUMNS).encode(), "ranking.csv")
     if math.isnan(ranking[0].score):
         say("No game has ended in any trial, so there is no winner.")
         return
     winners = [run.record for run in runs if setting_of(vars(run.record)) == ranking[0].setting]
-    envs = list(dict.fromkeys(record.env for record in winners))
+    config = dict(winners[0].config)
+    for key in TASK_KEYS:
+        empty: Any = [] if key == "wrappers" else {}
+        if any(key in record.config for record in winners):
+            config[key] = _grid([record.config.get(key, empty) for record in winners])
     best = {
         "run": winners[0].run,
-        "env": {"grid_search": envs} if envs[1:] else envs[0],
+        "env": _grid([record.env for record in winners]),
         "stop": winners[0].stop,
         "checkpoint_config": experiment.settings.checkpoint_config.model_dump(exclude_none=True),
-        "config": winners[0].config,
+        "config": config,
     }
     text, yaml = io.StringIO(), YAML()
     yaml.dump(plain({f"{experiment.name}-best": best}), text)
     store.write(text.getvalue().encode(), "best.yaml")
     say(f"The winner, ready for `rllib train file`: {store.path('best.yaml')}")
+
+
+def _grid(values: list[Any]) -> Any:
+    distinct = [value for place, value in enumerate(values) if value not in values[:place]]
+    return {"grid_search": distinct} if distinct[1:] else distinct[0]

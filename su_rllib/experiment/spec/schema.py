@@ -36,7 +36,7 @@ class CheckpointSettings(Settings):
 
 class SchedulerSettings(Settings):
     type: Literal["asha"] = "asha"
-    """Asynchronous successive halving, among the trials of one environment."""
+    """Asynchronous successive halving, among the trials of one task."""
     metric: str = RETURN_MEAN
     """The result key that trials are compared by."""
     mode: Literal["max", "min"] = "max"

@@ -1,4 +1,4 @@
-"""ASHA that compares like with like: each environment's trials only with each other."""
+"""ASHA that compares like with like: each task's trials only with each other."""
 
 import math
 from types import SimpleNamespace
@@ -6,6 +6,7 @@ from typing import Any
 
 from ray.tune.schedulers import ASHAScheduler, FIFOScheduler
 
+from su_rllib.analysis.tasks import TaskId, task_of
 from su_rllib.experiment.runs.arrangement import Run
 from su_rllib.experiment.runs.store import Store
 from su_rllib.experiment.spec.old_keys import result_key
@@ -13,20 +14,18 @@ from su_rllib.experiment.spec.schema import SchedulerSettings
 from su_rllib.experiment.spec.stop_rules import limit_of
 
 
-class AshaByEnvironment(FIFOScheduler):
+class AshaByTask(FIFOScheduler):
     def __init__(self, settings: SchedulerSettings, runs: list[Run]):
         super().__init__()
         self.settings = settings
         self.schedulers: dict[str, ASHAScheduler] = {}
-        by_env: dict[str, ASHAScheduler] = {}
+        by_task: dict[TaskId, ASHAScheduler] = {}
         for run in runs:
             limit = settings.max_t or limit_of(run.plan.stop, result_key(settings.time_attr)) or 0
-            if run.record.env not in by_env:
+            if (task := task_of(vars(run.record))) not in by_task:
                 options = settings.model_dump(exclude={"type", "max_t"})
-                by_env[run.record.env] = ASHAScheduler(
-                    max_t=max(limit, settings.grace_period), **options
-                )
-            self.schedulers[run.record.id] = scheduler = by_env[run.record.env]
+                by_task[task] = ASHAScheduler(max_t=max(limit, settings.grace_period), **options)
+            self.schedulers[run.record.id] = scheduler = by_task[task]
             scheduler.on_trial_add(None, SimpleNamespace(trial_id=run.record.id))
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
@@ -41,7 +40,7 @@ def make_scheduler(settings: SchedulerSettings | None, runs: list[Run], store: S
     """On a resumed search, the results so far fill the rungs again."""
     if settings is None:
         return FIFOScheduler()
-    scheduler = AshaByEnvironment(settings, runs)
+    scheduler = AshaByTask(settings, runs)
     for record in (run.record for run in runs):
         for result in store.results(record.folder):
             scheduler.on_trial_result(None, SimpleNamespace(trial_id=record.id), result)

@@ -1,0 +1,98 @@
+"""The two scores of each task that count as 0 and 1, so that tasks can be aggregated."""
+
+import csv
+import io
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from su_rllib.analysis.comparison import Comparison, Entry
+from su_rllib.analysis.published import atari57_scales, published_scores
+from su_rllib.analysis.tasks import TaskId
+from su_rllib.paths import AnyPath
+
+HUMAN = "random play and the human tester of Mnih et al. (2015)"
+HUMAN_57 = "random play and the human tester of the 57-game table"
+SEEN = "the lowest and the highest score that any of these runs had at any time"
+COLUMNS = ("task", "low", "high")
+
+
+class Scale(NamedTuple):
+    low: float
+    high: float
+    source: str
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        return (scores - self.low) / (self.high - self.low or 1)
+
+    @property
+    def is_human(self) -> bool:
+        return self.source in (HUMAN, HUMAN_57)
+
+
+Scales = dict[TaskId, Scale]
+
+
+def normalised(entry: Entry, scales: Scales) -> dict[TaskId, np.ndarray]:
+    """In the order of `scales`, so that no bootstrap depends on the order of folders."""
+    return {
+        task: scale(entry.means(task)) for task, scale in scales.items() if task in entry.scores
+    }
+
+
+def make_scales(comparison: Comparison, games: list[str], file: AnyPath | None) -> Scales:
+    """Of the tasks that have a score, and of the published `games`."""
+    scored = {task for entry in comparison.entries for task in entry.scores}
+    names = {task: name for task, name in comparison.tasks.items() if task in scored}
+    names |= {TaskId(game): game for game in games}
+    given, scales = read_scales(file) if file else {}, {}
+    for task, name in names.items():
+        scale = given.get(name) or given.get(task.env) or _human(task.env)
+        if file and not scale:
+            raise ValueError(f"{file} has no row for {name}")
+        scales[task] = scale or _seen(comparison, task)
+    return scales
+
+
+def read_scales(file: AnyPath) -> dict[str, Scale]:
+    """By the name of a task or of an environment."""
+    try:
+        text = file.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{file} is not UTF-8 text") from error
+    reader = csv.reader(io.StringIO(text, newline=None), skipinitialspace=True)
+    rows = ([cell.strip() for cell in row] for row in reader if "".join(row).strip())
+    header = [name.lower() for name in next(rows, [])]
+    if not set(COLUMNS) <= set(header):
+        raise ValueError(f"{file} should start with the line {','.join(COLUMNS)}")
+    scales: dict[str, Scale] = {}
+    for row in rows:
+        where, cells = f"{file}, line {reader.line_num}", dict(zip(header, row, strict=False))
+        if any(row[len(header) :]):
+            raise ValueError(f"{where} has too many cells; put a name with commas in quotes")
+        try:
+            task, low, high = cells["task"], float(cells["low"]), float(cells["high"])
+        except (KeyError, ValueError):
+            raise ValueError(f"{where}: low and high should be numbers") from None
+        if not (math.isfinite(high - low) and low < high):
+            raise ValueError(f"{where}: low should be below high, and both finite")
+        scale = Scale(low, high, f"low and high in {file.name}")
+        if scales.setdefault(task.removeprefix("'"), scale) != scale:
+            raise ValueError(f"{where}: {task} has an earlier row, with other numbers")
+    return scales
+
+
+def _human(env: str) -> Scale | None:
+    if marks := published_scores().get(env):
+        return Scale(marks["random"], marks["human"], HUMAN)
+    return Scale(*atari57_scales()[env], HUMAN_57) if env in atari57_scales() else None
+
+
+def _seen(comparison: Comparison, task: TaskId) -> Scale:
+    """Not of the final scores alone, which would stretch any difference to fill 0 to 1."""
+    ends = []
+    for trial in comparison.trials_on(task):
+        scores = np.append(trial.scores, [each.mean for each in trial.evaluations])
+        ends += [function(scores[np.isfinite(scores)]) for function in (np.min, np.max)]
+    return Scale(float(min(ends)), float(max(ends)), SEEN)
