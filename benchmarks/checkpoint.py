@@ -22,7 +22,7 @@ if __name__ == "__main__":
     task, recorded = record(16, 64, game)
     trainer = make_trainer(task, 1_000_000)
     trainer.learn(recorded[:1])
-    fill(trainer, repeating(recorded), 1_050_000)
+    fill(trainer.replay, repeating(recorded), 1_050_000)
     blueprint = Blueprint("SU", game, {}, task, {})
     with tempfile.TemporaryDirectory() as name:
         before, start = psutil.Process().memory_info().rss, time.perf_counter()

@@ -2,12 +2,20 @@
 
 import os
 from contextlib import closing
-from itertools import cycle
 
 import numpy as np
 import torch
 
-from benchmarks.recorded import ENVS, ON_GPU, fill, make_trainer, record, repeating
+from benchmarks.recorded import (
+    DEVICE,
+    ENVS,
+    ON_GPU,
+    fill,
+    full_replay,
+    make_trainer,
+    record,
+    repeating,
+)
 from benchmarks.turns import Contestant, Timing, spread, take_turns
 from su_rllib.envs.source import EnvSource
 from su_rllib.rllib.settings import GPU_ROUND_STEPS
@@ -15,29 +23,25 @@ from su_rllib.rllib.settings import GPU_ROUND_STEPS
 
 def bare_update(batch, threads):
     """Updates and nothing else, counted as the steps that would pay for them."""
-    task, fragments = record(64, 4)
-    trainer = make_trainer(task, 20_000, batch)
-    fill(trainer, repeating(fragments), 20_000)
-    return updating(trainer, threads)
+    replay = full_replay(DEVICE)
+    return updating(make_trainer(replay.task, replay, batch), threads)
 
 
 def updating(trainer, threads):
-    batch = trainer.settings.train_batch_size
-    batches = cycle(trainer.replay.draw_ids(trainer.rng, 256, batch).to(trainer.replay.device))
-    noise = torch.randn(batch, trainer.method.noise_size, device=trainer.device)
+    settings, at_once = trainer.settings, 256 if ON_GPU else 1  # each call waits for the GPU
 
     def update():
-        trainer.update(next(batches), noise)
-        return batch / trainer.settings.training_intensity
+        trainer.train(at_once)
+        return at_once * settings.train_batch_size / settings.training_intensity
 
-    for _ in range(5):  # a GPU's first updates compile and capture
-        update()
+    trainer.train(5)  # a GPU's first updates are captured
     return Contestant(update, threads)
 
 
 def runner(timing):
     """A remote runner's whole `collect`, beside its emulator and its inference, on one core."""
     from su_rllib import SUConfig
+    from su_rllib.rllib.broadcast import Parcel
     from su_rllib.rllib.env_runner import MethodEnvRunner, Request
 
     if hasattr(os, "sched_setaffinity"):  # the emulator has a thread of its own
@@ -49,7 +53,7 @@ def runner(timing):
     request = Request(0, 0, config.num_steps_sampled_before_learning_starts, 0)
 
     def play():
-        return whole.collect(request, weights).fragment.steps
+        return whole.collect(request, Parcel(weights)).fragment.steps
 
     def emulate():
         return len(games.step(rng.integers(games.action_space.n, size=ENVS)).rewards)
@@ -75,7 +79,7 @@ def growth(threads, timing):
 
     def learner(size):
         trainer, fragments = make_trainer(task, 1_000_000), repeating(recorded)
-        fill(trainer, fragments, size)
+        fill(trainer.replay, fragments, size)
 
         def learn():
             trainer.learn([fragment := next(fragments)])

@@ -66,10 +66,11 @@ def small_race(timing):
 
 def _playing(config, trained, stack):
     """A remote runner's whole request, in this process."""
+    from su_rllib.rllib.broadcast import Parcel
     from su_rllib.rllib.env_runner import MethodEnvRunner, Request
 
     runner = MethodEnvRunner(config=config, worker_index=1)
     stack.callback(runner.stop)
     weights = trained.get_module().get_state(inference_only=True)
     request = Request(0, 0, config.num_steps_sampled_before_learning_starts, 0)
-    return Contestant(lambda: runner.collect(request, weights).fragment.steps)
+    return Contestant(lambda: runner.collect(request, Parcel(weights)).fragment.steps)

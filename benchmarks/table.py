@@ -15,8 +15,10 @@ def with_ceiling(ours, runner):
 
 def table(results):
     lines = [HEADER]
+    if "race" in results:
+        lines += _race_lines(results)
     if "start_up_s" in results:
-        lines += _full_size_lines(results)
+        lines += _lines_of_parts(results)
     if "small" in results:
         lines += _small_lines(results["small"])
     return "\n".join(lines)
@@ -38,8 +40,7 @@ def _small_lines(small):
     ]
 
 
-def _full_size_lines(results):
-    runner, growth, many = results["runner"], results["growth"], results["many_runners"]
+def _race_lines(results):
     stock = results["race"]["stock"]
     lines = [_layout_line("stock DQN", row, "the best" * row["best"]) for row in stock]
     for name, row in results["race"]["ours"].items():
@@ -50,9 +51,14 @@ def _full_size_lines(results):
         updates = bare["median"] * row["samples_per_step"] / row["batch"]
         remark = f"the preset reaches {_figure(row['share_of_update'], '.0%')}"
         lines.append(_line(f"  bare update, {updates:,.1f} a second", bare, row, remark))
+    return lines
+
+
+def _lines_of_parts(results):
+    runner, growth, many = results["runner"], results["growth"], results["many_runners"]
     share = f"{_figure(runner['share'], '.0%')} of those two together"
     ratio = f"{_figure(growth['ratio'], '.0%')} of the line above"
-    lines += [
+    return [
         _line("bare emulator, one core", runner["emulator"]),
         _line(f"bare inference in {runner['precision']}, one core", runner["inference"]),
         _line("bare runner, one core", runner["runner"], remark=share),
@@ -62,7 +68,6 @@ def _full_size_lines(results):
         + ", ".join(f"{part} {many[part]:.3f} s" for part in ("replay", "posterior", "update")),
         f"The command reports its first steps after {_figure(results['start_up_s'], '.1f')} s",
     ]
-    return lines
 
 
 def _layout_line(name, row, remark):

@@ -34,7 +34,7 @@ def hardware():
     }
 
 
-def measure(timing, path, resume, only_small):
+def measure(timing, path, resume, only_small, only_race):
     """The results so far are written after each measurement."""
     from benchmarks import end_to_end, parts, small
 
@@ -54,7 +54,7 @@ def measure(timing, path, resume, only_small):
     }
     if only_small or not results["hardware"]["gpu"]:  # it is a race on CPUs
         calls = ({} if only_small else calls) | {"small": (small.small_race, timing)}
-    for name, call in calls.items():
+    for name, call in list(calls.items())[: 2 if only_race else None]:
         if name not in results:
             results[name] = alone(*call)
         if name == "race":
@@ -80,9 +80,11 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=positive(float), default=3, help="length of a turn")
     parser.add_argument("--resume", action="store_true", help="keep what the JSON file has already")
     parser.add_argument("--only-small", action="store_true", help="only the rows of su_atari_small")
+    parser.add_argument("--only-race", action="store_true", help="only the presets and stock DQN")
     arguments = parser.parse_args()
     arguments.json.parent.mkdir(parents=True, exist_ok=True)
     prepare_environment(RayOptions())
     timing = Timing(arguments.turns, arguments.seconds)
-    results = measure(timing, arguments.json, arguments.resume, arguments.only_small)
+    only = arguments.only_small, arguments.only_race
+    results = measure(timing, arguments.json, arguments.resume, *only)
     print(results["hardware"], table(results), sep="\n")

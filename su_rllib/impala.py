@@ -17,7 +17,7 @@ class Residual(nn.Sequential):
 
 
 class Impala(nn.Module):
-    """Each stage convolves, halves the image, and has two residual blocks."""
+    """IMPALA's torso. Each stage convolves, halves the image, and has two residual blocks."""
 
     def __init__(self, task: Task, channels: Sequence[int] = (16, 32, 32), width: int = 256):
         super().__init__()

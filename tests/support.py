@@ -84,7 +84,7 @@ def batch_of(observations, actions, rewards, discounts, next_observations):
 
 
 def need(what, found):
-    """CI may skip nothing but the GPU's tests."""
+    """CI may skip nothing but the GPU's tests, and those of files that a clone lacks."""
     if not found:
         (pytest.fail if os.environ.get("SU_RLLIB_SKIP_NOTHING") else pytest.skip)(f"needs {what}")
     return found
@@ -95,7 +95,9 @@ def program(name):
 
 
 def shared(*parts):
-    return Path(need("SU_RLLIB_SHARED", os.environ.get("SU_RLLIB_SHARED")), *parts)
+    if not (folder := os.environ.get("SU_RLLIB_SHARED")):
+        pytest.skip(f"needs {'/'.join(parts)} from SU_RLLIB_SHARED")
+    return Path(folder, *parts)
 
 
 def rllib(*arguments):

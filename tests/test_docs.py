@@ -1,18 +1,23 @@
+import json
 import re
 
 import numpy as np
 import pytest
+import torch
+from gymnasium.spaces import Box, Discrete
 
 from docs.reference import BLOCK, refreshed
 from su_rllib.agent.acting import Explorer
+from su_rllib.agent.blueprint import build_method
 from su_rllib.agent.games import play_games
 from su_rllib.cli.app import app
 from su_rllib.core.class_paths import class_path
+from su_rllib.core.task import Task
 from su_rllib.experiment.spec.algorithms.ours import result_keys
 from su_rllib.methods import METHODS
-from tests.support import ROOT, Loop
+from tests.support import ROOT, Loop, rllib
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def read(name):
@@ -51,3 +56,29 @@ def test_the_example_of_a_new_method():
     assert play_games(loop.envs, greedy, 20, rng).returns == [1] * 20
     method, network = code.split("class Gated")
     assert (method.count("\n") < 40, network.count("\n") < 15) == (True, True)
+
+
+def test_the_example_of_a_python_file(tmp_path):
+    (file := tmp_path / "short.py").write_text(
+        read("config.md").split("```python")[1].split("```")[0]
+    )
+    result = rllib("train", "file", file, "--dry-run", "--set", "num_samples=2")
+    assert [trial["config"]["lr"] for trial in json.loads(result.stdout)] == [1e-3, 1e-4] * 2
+
+
+def test_the_default_networks_are_as_the_table_says():
+    pixels = (Box(0, 255, (side, side), np.uint8) for side in (36, 35, 16))
+    rows = re.findall(r"^\| (?:Discrete|Box|any other).*", read("environments.md"), re.MULTILINE)
+    for space, row in zip((Discrete(3), *pixels, Box(0, 1, (3,))), rows, strict=True):
+        filters, usual, members = (re.findall("`(.*?)`", cell) for cell in row.split("|")[3:6])
+        task = Task.from_spaces(space, Discrete(2), 1)
+        for run, kind in METHODS.items():
+            hiddens = members[0] if run == "BootstrapDQN" else usual[-(run == "SU")]
+            stated = {
+                "hiddens": json.loads(hiddens),
+                "conv_filters": json.loads(*filters or ["null"]),
+            }
+            built = (
+                build_method(run, task, kind.settings_class(**keys), 0) for keys in ({}, stated)
+            )
+            torch.testing.assert_close(*(method.state_dict() for method in built))

@@ -1,4 +1,4 @@
-# Gymnasium's Mountain Car, paying only at the flag. SU with our `novelty`; under a minute on one core.
+# Gymnasium's Mountain Car, paying only at the flag. SU with our `novelty`; about a minute on one core.
 su_mountain_car:
   run: SU
   env: MountainCar-v0
@@ -6,21 +6,21 @@ su_mountain_car:
   stop:
     timesteps_total: 100_000
   config:
-    novelty: 1
+    novelty: 3
     normalize_observations: true
-    hiddens: [64, 64, 64]
+    hiddens: [64, 64]
     layer_norm: true
 
-    feature_dim: 16
-    prior_variance: 1.0e-2  # θ
+    feature_dim: 32
+    prior_variance: 1.0  # θ
     noise_variance: 1.0e-3  # β
     covariance_decay: 0.9999  # ζ
 
     n_step: 5
-    lr: 2.0e-3
-    train_batch_size: 256
-    training_intensity: 10  # samples trained for each step played
-    target_network_update_freq: 512
+    lr: 1.0e-3
+    train_batch_size: 128
+    training_intensity: 12  # samples trained for each step played
+    target_network_update_freq: 1_000
     replay_buffer_config:
       capacity: 100_000
     num_steps_sampled_before_learning_starts: 2_000

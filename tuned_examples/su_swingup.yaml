@@ -1,5 +1,5 @@
-# bsuite's sparse cart-pole swing-up, at its middle difficulty. SU with our `novelty`; two minutes
-# on one core. Needs the `bsuite` extra.
+# bsuite's sparse cart-pole swing-up, at its middle difficulty. SU with our `novelty`; minutes on
+# one core. Needs the `bsuite` extra.
 su_swingup:
   run: SU
   env: su_rllib.envs.Bsuite
@@ -8,20 +8,20 @@ su_swingup:
   config:
     env_config:
       bsuite_id: cartpole_swingup/10  # of 0 to 19
-    novelty: 1
-    hiddens: [64, 64, 64]
+    novelty: 3
+    hiddens: [64, 64]
     layer_norm: true
 
-    feature_dim: 16
-    prior_variance: 1.0e-2  # θ
+    feature_dim: 32
+    prior_variance: 1.0  # θ
     noise_variance: 1.0e-3  # β
     covariance_decay: 0.9999  # ζ
 
-    n_step: 5
-    lr: 2.0e-3
-    train_batch_size: 256
-    training_intensity: 10  # samples trained for each step played
-    target_network_update_freq: 512
+    n_step: 10
+    lr: 1.0e-3
+    train_batch_size: 128
+    training_intensity: 24  # samples trained for each step played
+    target_network_update_freq: 500
     replay_buffer_config:
       capacity: 250_000
     num_steps_sampled_before_learning_starts: 2_000

@@ -50,13 +50,17 @@ def configure(run):
 
 
 def train(run):
-    """What is kept of it."""
+    """What is kept of it. A deep sea stops once bsuite counts it as solved."""
     torch.set_num_threads(1)
     (config, stop), results, start = configure(run), [], time.process_time()
     algorithm = config.build_algo()
     try:
-        while not (results and reached(stop, results[-1])):
+        bsuite_id, scored = config.env_config.get("bsuite_id"), {}
+        while not (results and reached(stop, results[-1])) and not scored.get("solved_at"):
             results.append(flatten_dict(algorithm.train()))
+            if bsuite_id and (log := Path(algorithm.logdir, EPISODES)).exists():
+                episodes = [json.loads(line) for line in log.read_text().splitlines()]
+                scored = bsuite_scores.of_run(bsuite_id, episodes)
         greedy = algorithm.evaluate()["env_runners"]["episode_return_mean"]
     finally:
         algorithm.stop()
@@ -69,10 +73,7 @@ def train(run):
         "off_greedy_share": _rounded(results[-1]["env_runners/off_greedy_share"]),
         "cpu_seconds": round(time.process_time() - start),
     }
-    if bsuite_id := config.env_config.get("bsuite_id"):
-        lines = Path(algorithm.logdir, EPISODES).read_text().splitlines()
-        record |= bsuite_scores.of_run(bsuite_id, [json.loads(line) for line in lines])
-    return record
+    return record | scored
 
 
 def _rounded(number, digits=4):

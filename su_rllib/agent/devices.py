@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import torch
 
+from su_rllib.agent.gpus import has_bfloat16
 from su_rllib.agent.settings import ReplaySettings
 from su_rllib.core.task import Task
 from su_rllib.core.torsos import Torso
@@ -18,7 +19,7 @@ def prepare_for_device(method: Method, device: torch.device, cpu_bfloat16: bool 
     if device.type == "cuda":
         torch.backends.cudnn.benchmark = True
         torch.set_float32_matmul_precision("high")
-        in_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
+        in_bfloat16 = has_bfloat16(device)
     else:
         in_bfloat16 = cpu_bfloat16 and cpu_has_bfloat16()
     for torso in _torsos(method):

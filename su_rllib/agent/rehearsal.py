@@ -28,8 +28,13 @@ def has_users_code(run: str, settings: MethodSettings) -> bool:
     return run not in METHODS or bool(settings.torso)
 
 
-def rehearse(run: str, task: Task, settings: MethodSettings) -> Method:
-    """Raises a ValueError that names the class and its fault. Returns the method that it built."""
+def rehearse(
+    run: str, task: Task, settings: MethodSettings, notice: Callable[[str], Any] = str
+) -> Method:
+    """Raises a ValueError that names the class and its fault. Returns the method that it built.
+
+    `notice` hears of what works, but slowly.
+    """
     if inspect.isabstract(kind := method_class(run)):
         missing = " and no ".join(f"`{name}`" for name in sorted(kind.__abstractmethods__))
         raise ContractError(f"{run} has no {missing}")
@@ -41,7 +46,15 @@ def rehearse(run: str, task: Task, settings: MethodSettings) -> Method:
     with torch.random.fork_rng(devices=[]):
         for rows in (1, task.num_actions + 1):  # so that no other dimension can pass for the batch
             _check_acting(run, method, _batch(task, rows, rng).observations, rng)
-        _check_loss(run, method, _batch(task, max(3, task.num_actions + 1), rng), rng)
+        rows = max(3, task.num_actions + 1)
+        loss, read = _run_loss(run, method, _batch(task, rows, rng), rng)
+    _check_loss(f"{run}.loss", method, loss, rows)
+    if read:
+        torso = f" or its torso, {settings.torso}," if settings.torso else ""
+        notice(
+            f"{run}.loss{torso} reads a tensor's value, with {read}, so a GPU will run the "
+            "update eagerly and slowly; use `torch.where` to choose, and `metrics` to log"
+        )
     with blaming(run, "fails in `metrics`"):
         names = [*method.loss_names, *method.metrics(), *OUR_METRICS]
     if twice := next((name for name in names if names.count(name) > 1), None):
@@ -110,15 +123,20 @@ def _check_acting(run: str, method: Method, observations: Tensor, rng: np.random
         require_values("explore", values)
 
 
-def _check_loss(run: str, method: Method, batch: Transitions, rng: np.random.Generator) -> None:
-    rows, name = len(batch.actions), f"{run}.loss"
+def _run_loss(
+    run: str, method: Method, batch: Transitions, rng: np.random.Generator
+) -> tuple[Any, str]:
+    """What it gives, and how it first read a tensor's value, if it did."""
     with blaming(run, "cannot be copied for a target network"):
         target = copy.deepcopy(method).requires_grad_(False)
-    noise = standard_normal(rng, rows, method.noise_size)
-    torso = f" or its torso, {method.settings.torso}," if method.settings.torso else ""
-    with blaming(run, "fails in `loss`"), _RefusingReads(name + torso):
+    noise = standard_normal(rng, len(batch.actions), method.noise_size)
+    with blaming(run, "fails in `loss`"), (reads := _NotingReads()):
         loss = method.train().loss(batch, target, noise)
     method.eval()
+    return loss, reads.first
+
+
+def _check_loss(name: str, method: Method, loss: Any, rows: int) -> None:
     if not (isinstance(loss, Loss) and isinstance(loss.terms, tuple | list)):
         raise ContractError(f"{name} should give `Loss((term, …), q_taken)`")
     if len(loss.terms) != len(method.loss_names):
@@ -131,12 +149,10 @@ def _check_loss(run: str, method: Method, batch: Transitions, rng: np.random.Gen
         raise ContractError(f"{name} does not depend on any weight, so nothing would be learnt")
 
 
-class _RefusingReads(TorchFunctionMode):
+class _NotingReads(TorchFunctionMode):
     """A captured update replays the GPU's work and no Python, so it cannot depend on a value."""
 
-    def __init__(self, culprit: str):
-        super().__init__()
-        self.culprit = culprit
+    first = ""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -146,9 +162,5 @@ class _RefusingReads(TorchFunctionMode):
         parts = index if isinstance(index, tuple) else (index,)
         masks = any(isinstance(part, Tensor) and part.dtype == torch.bool for part in parts)
         if masks or name in READS_A_VALUE:
-            how = "a boolean index" if masks else f"`{name.strip('_')}`"
-            raise ContractError(
-                f"{self.culprit} reads a tensor's value, with {how}. A GPU's captured update "
-                "cannot; use `torch.where` to choose, and `metrics` to log"
-            )
+            self.first = self.first or ("a boolean index" if masks else f"`{name.strip('_')}`")
         return func(*args, **(kwargs or {}))

@@ -54,6 +54,8 @@ class TrainingSettings(Settings):
     """The warm-up: steps played uniformly at random before any learning."""
     cpu_bfloat16: bool = False
     """Train an image torso in bfloat16 on a CPU that has instructions for it, as a GPU does."""
+    update_mode: Literal["auto", "compiled", "captured", "eager"] = "auto"
+    """[How the update runs](gpu.md#the-update). `auto`: a GPU's fastest that works; else eager."""
     replay_buffer_config: ReplaySettings = ReplaySettings()
     clip_rewards: Annotated[bool | None, FIXED] = None
     """Learn from each reward's sign. Null: on Atari only. Scores are never clipped."""

@@ -15,10 +15,10 @@ import torch
 
 from su_rllib.agent.devices import flushing_denormals, prepare_for_device, replay_device
 from su_rllib.agent.settings import TrainingSettings
-from su_rllib.agent.update import Update, to_device
+from su_rllib.agent.update import Update
 from su_rllib.core.scaling import Normalizer, mean_and_variance
 from su_rllib.core.targets import IMAGES_AT_ONCE
-from su_rllib.core.transitions import Fragment, NonFiniteError, Transitions
+from su_rllib.core.transitions import Fragment, NonFiniteError, Transitions, to_device
 from su_rllib.methods.base import Method, standard_normal
 from su_rllib.replay.ring import Replay
 
@@ -71,6 +71,8 @@ class Trainer:
         self._updates_in_totals = 0
         modules = {*method.modules(), *self.target.modules()}
         self._normalizers = [module for module in modules if isinstance(module, Normalizer)]
+        with self._in_training_mode():
+            self.update.choose_mode()
 
     def learn(self, fragments: Sequence[Fragment]) -> None:
         """Take in one round."""
@@ -84,8 +86,8 @@ class Trainer:
             with self.timed("posterior"), torch.no_grad():
                 self._observe(fresh)
                 self._survey_if_due(steps_before)
-            with self.timed("update"), flushing_denormals(), self._in_training_mode():
-                self._train(steps, episodes)
+            with self.timed("update"):
+                self.train(self._paid_for(steps, episodes), steps)
             with self.timed("posterior"):
                 self._refit_if_due(steps)
         except NonFiniteError as error:
@@ -102,9 +104,29 @@ class Trainer:
         total = sum(metrics[name] for name in self.method.loss_names)
         return metrics | {"total_loss": total} | self.method.metrics()
 
-    def fetch(self, ids: torch.Tensor, n_step: int = 1) -> Transitions:
-        batch = self.replay.gather(ids.to(self.replay.device), self.settings.gamma, n_step)
-        return Transitions(*(to_device(member, self.device) for member in batch))
+    def fetch(self, ids: torch.Tensor, n_step: int = 1, with_next: bool = True) -> Transitions:
+        ids = to_device(ids, self.replay.device)
+        return self.replay.gather(ids, self.settings.gamma, n_step, self.device, with_next)
+
+    def train(self, updates: int, steps: int = 0) -> None:
+        """Make the updates, with the newest `steps` spread evenly over them."""
+        settings, counters = self.settings, self.counters
+        if not updates:
+            self._advance_target(steps)
+            return
+        with flushing_denormals(), self._in_training_mode():
+            for first in range(0, updates, UPDATES_PER_DRAW):
+                if isinstance(settings.lr, tuple):
+                    step = counters.steps - steps * (1 - first / updates)
+                    self.update.set_rate(settings.rate_at(step))
+                shape = (min(UPDATES_PER_DRAW, updates - first), settings.train_batch_size)
+                ids = self.replay.draw_ids(self.rng, *shape)
+                noise = standard_normal(self.rng, *shape, self.method.noise_size)
+                for batch in self.update.batches(ids, noise):
+                    self.update(*batch)
+                    self._advance_target(steps / updates)
+        counters.updates += updates
+        self._collect_totals(updates)
 
     def _store(self, fragments: Sequence[Fragment]) -> tuple[list[Fresh], int, int]:
         """What came after the warm-up, and the steps and episodes that pay for updates."""
@@ -135,11 +157,14 @@ class Trainer:
 
     def _observe(self, fresh: list[Fresh]) -> None:
         """Fragments go side by side, so that many runners cost no more than one."""
+        if getattr(self.method.observe, "__func__", None) is Method.observe:
+            return
         kept = (each for each in fresh if each.ids[0, 0] >= self.replay.oldest)
         for _, group in groupby(kept, key=lambda each: len(each.ids)):
             ids, ends = zip(*group, strict=True)
-            side_by_side = torch.from_numpy(np.hstack(ends)).to(self.device)
-            self.method.observe(self.fetch(torch.hstack(ids)), side_by_side, self.rng)
+            steps = self.fetch(torch.hstack(ids), with_next=self.method.observes_next)
+            side_by_side = to_device(torch.from_numpy(np.hstack(ends)), self.device)
+            self.method.observe(steps, side_by_side, self.rng)
 
     def _survey_if_due(self, steps_before: int) -> None:
         replay = self.replay
@@ -153,30 +178,14 @@ class Trainer:
         sample = self.fetch(ids[self.rng.choice(len(ids), size, replace=False)])
         self.method.survey(sample, map(self.fetch, ids.split(IMAGES_AT_ONCE)))
 
-    def _train(self, steps: int, episodes: int) -> None:
+    def _paid_for(self, steps: int, episodes: int) -> int:
         settings, counters = self.settings, self.counters
         if settings.updates_per_episode:
             earned: float = episodes * settings.updates_per_episode
         else:
             earned = steps * settings.training_intensity / settings.train_batch_size
         count, counters.owed_updates = divmod(counters.owed_updates + earned, 1)
-        if not (updates := int(count)):
-            self._advance_target(steps)
-            return
-        for first in range(0, updates, UPDATES_PER_DRAW):
-            if isinstance(settings.lr, tuple):
-                step = counters.steps - steps * (1 - first / updates)
-                self.update.set_rate(settings.rate_at(step))
-            shape = (min(UPDATES_PER_DRAW, updates - first), settings.train_batch_size)
-            ids = to_device(self.replay.draw_ids(self.rng, *shape), self.replay.device)
-            noise = to_device(
-                standard_normal(self.rng, *shape, self.method.noise_size), self.device
-            )
-            for batch_ids, batch_noise in zip(ids, noise, strict=True):
-                self.update(batch_ids, batch_noise)
-                self._advance_target(steps / updates)
-        counters.updates += updates
-        self._collect_totals(updates)
+        return int(count)
 
     def _refit_if_due(self, steps: int) -> None:
         method, counters, replay = self.method, self.counters, self.replay

@@ -1,47 +1,37 @@
 """One gradient update: gather a batch, take the loss, clip, step Adam.
 
-On CUDA the gather and the loss are compiled and the whole update is replayed as one graph, without
-waiting for the GPU. The CPU runs the same functions eagerly. Random numbers come in as arguments,
-so every device trains on the same batches and shares one random state.
+At best the gather and the loss are compiled, and a GPU replays the whole update as one graph,
+without being waited for. Random numbers come in as arguments, so every device and every mode trains
+on the same batches and shares one random state.
 """
 
-from collections.abc import Callable
+import logging
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from su_rllib.agent.capture import CALLS_BEFORE_CAPTURE, Captured, compiled
 from su_rllib.agent.settings import TrainingSettings
-from su_rllib.core.transitions import Transitions
+from su_rllib.core.transitions import Transitions, to_device
 from su_rllib.methods.base import Method
 from su_rllib.replay.ring import Replay
 
-UPDATES_BEFORE_CAPTURE = 3  # they compile, tune cuDNN and create Adam's state
-MOST_AGENTS_COMPILED = 256
+logger = logging.getLogger(__name__)
+
+MODES = ("compiled", "captured", "eager")  # fastest first
+BLOCK_BYTES = 2**23  # of batches that the host gathers at once
+BLOCKS_AHEAD = 2  # of the GPU, which bounds the pinned memory
 
 
-def to_device(tensor: Tensor, device: torch.device) -> Tensor:
-    """A copy from pinned memory is queued; one from ordinary memory would wait for the GPU."""
-    if tensor.device.type == device.type:
-        return tensor
-    return tensor.contiguous().pin_memory().to(device, non_blocking=True)
-
-
-def compiled(function: Callable[..., Any], backend: Any = "inductor") -> Callable[..., Any]:
-    """As one graph of static shapes. By default, torch refuses a process's ninth such agent."""
-    graph = torch.compile(function, fullgraph=True, dynamic=False, backend=backend)
-    return torch._dynamo.config.patch(recompile_limit=MOST_AGENTS_COMPILED)(graph)
+class UpdateModeError(RuntimeError):
+    """The update cannot run in the mode that was asked for."""
 
 
 class Update:
-    def __init__(
-        self,
-        method: Method,
-        target: Method,
-        replay: Replay,
-        settings: TrainingSettings,
-        capture: bool = True,
-    ):
+    def __init__(self, method: Method, target: Method, replay: Replay, settings: TrainingSettings):
         self.method = method
         self.target = target
         self.replay = replay
@@ -50,7 +40,7 @@ class Update:
         own = {parameter for group in groups for parameter in group["params"]}
         self.parameters = [p for p in method.parameters() if p.requires_grad and p not in own]
         self.device = self.parameters[0].device
-        on_gpu = self.device.type == "cuda"
+        self._on_gpu = on_gpu = self.device.type == "cuda"
         # A graph would keep the number that it was captured with, but reads a tensor anew.
         rate = settings.rate_at(0)
         self.optimizer = torch.optim.Adam(
@@ -62,22 +52,51 @@ class Update:
         )
         self.names = (*method.loss_names, "mean_q", "grad_norm")
         self.totals = torch.zeros(len(self.names), device=self.device)
-        self._capture = capture and on_gpu
         self._replay_on_host = replay.device.type != self.device.type
-        self._loss: Callable[..., tuple[Tensor, Tensor]] = (
-            self.batch_loss if self._replay_on_host else self.sampled_loss
-        )
-        if self._capture:
-            self._loss = compiled(self._loss)
-        self.forget_graph()
+        self._blocks_queued: deque[Any] = deque()
+        self._use("eager")
 
-    def __call__(self, ids: Tensor, noise: Tensor) -> None:
-        """Train on the transitions `ids` (on replay's device), and add to `totals`."""
-        inputs = [ids, noise]
-        if self._replay_on_host:
-            batch = self._gather(ids)
-            inputs = [*(to_device(member, self.device) for member in batch), noise]
-        self._step(*inputs)
+    def choose_mode(self) -> None:
+        """Take the fastest that works, by trying it now, and not after the warm-up."""
+        asked, problems = self.settings.update_mode, []
+        if not self._on_gpu and asked != "compiled":
+            if asked == "captured":
+                logger.warning("Only a GPU can capture the update, so it runs eagerly")
+            return
+        for mode in MODES if asked == "auto" else (asked,):
+            self._use(mode)
+            try:
+                self._try_out()
+                break
+            except Exception as error:
+                if mode == "eager":  # then the fault is the method's own
+                    raise
+                cause = str(error).strip().partition("\n")[0] or type(error).__name__
+                problems.append(f"cannot be {mode} ({cause})")
+                if asked != "auto":
+                    advice = "`update_mode: auto` finds a mode that works"
+                    raise UpdateModeError(f"the update {problems[0]}; {advice}") from error
+        if problems:
+            logger.warning(f"The update {' and '.join(problems)}; it is {self.mode}, and slower")
+
+    def batches(self, ids: Tensor, noise: Tensor) -> Iterator[tuple[Tensor, ...]]:
+        """The arguments of an update for each row of `ids`, which are on the host like `noise`."""
+        noise = to_device(noise, self.device)
+        if not self._replay_on_host:
+            yield from zip(to_device(ids, self.device), noise, strict=True)
+            return
+        # The GPU's work is only queued, so the host gathers a block while the last one trains.
+        task = self.replay.task
+        size = max(1, BLOCK_BYTES // (ids.shape[1] * (task.stack + 1) * task.frame_bytes))
+        for block_ids, block_noise in zip(ids.split(size), noise.split(size), strict=True):
+            if len(self._blocks_queued) == BLOCKS_AHEAD:
+                self._blocks_queued.popleft().synchronize()
+            yield from zip(*self._gather(block_ids), block_noise, strict=True)
+            self._blocks_queued.append(torch.cuda.current_stream(self.device).record_event())
+
+    def __call__(self, *batch: Tensor) -> None:
+        """Train on one of `batches`, and add to `totals`."""
+        self._step(*batch)
 
     def set_rate(self, rate: float) -> None:
         (group,) = self.optimizer.param_groups
@@ -85,7 +104,8 @@ class Update:
 
     def forget_graph(self) -> None:
         """Call this after replacing any tensor that the update touches, such as Adam's state."""
-        self._step: Callable[..., None] = Captured(self.step) if self._capture else self.step
+        capture = self._on_gpu and self.mode != "eager"
+        self._step: Callable[..., None] = Captured(self.step, self.device) if capture else self.step
 
     def sampled_loss(self, ids: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         return self.batch_loss(*self._gather(ids), noise)
@@ -106,33 +126,27 @@ class Update:
             self.totals[-1] += nn.utils.clip_grad_norm_(self.parameters, self.settings.grad_clip)
         self.optimizer.step()
 
+    def _use(self, mode: str) -> None:
+        loss: Callable[..., Any] = self.batch_loss if self._replay_on_host else self.sampled_loss
+        self.mode, self._loss = mode, compiled(loss) if mode == "compiled" else loss
+        self.forget_graph()
+
+    def _try_out(self) -> None:
+        """Whole updates on the empty replay's blank frames, which leave no trace."""
+        before = {name: value.clone() for name, value in self.method.state_dict().items()}
+        self.replay.frames[0] = self.replay.task.first_state  # 0 may be no state
+        shape = (CALLS_BEFORE_CAPTURE + 2, self.settings.train_batch_size)
+        ids, noise = torch.zeros(shape).long(), torch.zeros(*shape, self.method.noise_size)
+        try:
+            with torch.random.fork_rng([self.device] * self._on_gpu):
+                for batch in self.batches(ids, noise):
+                    self(*batch)
+            self.totals.tolist()  # waits for any error of the GPU's
+        finally:
+            self.method.load_state_dict(before)
+            self.optimizer.state.clear()
+            self.totals.zero_()
+            self.forget_graph()
+
     def _gather(self, ids: Tensor) -> Transitions:
-        return self.replay.gather(ids, self.settings.gamma, self.settings.n_step)
-
-
-class Captured:
-    """Runs a function of CUDA tensors a few times for real, and from then on as a graph."""
-
-    def __init__(self, function: Callable[..., Any]):
-        self.function = function
-        self.calls = 0
-        self.inputs: list[Tensor] = []
-        self.graph: torch.cuda.CUDAGraph | None = None
-        self.stream = torch.cuda.Stream()
-
-    def __call__(self, *inputs: Tensor) -> None:
-        self.inputs = self.inputs or [torch.empty_like(value) for value in inputs]
-        for static, value in zip(self.inputs, inputs, strict=True):
-            static.copy_(value)
-        self.calls += 1
-        if self.calls <= UPDATES_BEFORE_CAPTURE:
-            self.stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self.stream):
-                self.function(*self.inputs)
-            torch.cuda.current_stream().wait_stream(self.stream)
-            return
-        if self.graph is None:
-            self.graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(self.graph, stream=self.stream):  # records, and runs nothing
-                self.function(*self.inputs)
-        self.graph.replay()
+        return self.replay.gather(ids, self.settings.gamma, self.settings.n_step, self.device)

@@ -2,7 +2,7 @@
 
 import typer
 
-from su_rllib.cli import evaluate, example, export, report, tabular, train
+from su_rllib.cli import doctor, evaluate, example, export, report, tabular, train
 from su_rllib.cli.arguments import hidden_arguments
 from su_rllib.experiment.session.start_up import postpone_garbage_collection
 
@@ -19,6 +19,7 @@ app.command()(evaluate.evaluate)
 app.command()(export.export)
 app.command()(report.report)
 app.command()(tabular.tabular)
+app.command()(doctor.doctor)
 
 
 @app.callback()

@@ -17,6 +17,15 @@ def covariance_root(gram: Tensor, prior_variance: float, noise_variance: float) 
     return ((vectors * deviations.unsqueeze(-2)) @ vectors.mT).to(gram.device)
 
 
+def triangular_root(gram: Tensor, prior_variance: float, noise_variance: float) -> Tensor:
+    """An R with RᵀR = (I/θ + G/β)⁻¹, several times faster and on G's own device."""
+    identity = torch.eye(gram.shape[-1], dtype=gram.dtype, device=gram.device)
+    factor, failed = torch.linalg.cholesky_ex(identity / prior_variance + gram / noise_variance)
+    if failed.any():
+        return covariance_root(gram, prior_variance, noise_variance)
+    return torch.linalg.solve_triangular(factor, identity, upper=False)
+
+
 def absorb_in_turn(covariance: Tensor, features: Tensor) -> Tensor:
     """For each row φ in turn, read ν = φᵀΣφ, then make Σ ← (Σ⁻¹ + φφᵀ)⁻¹ in place. Returns ν.
 

@@ -11,7 +11,10 @@ SMALL_IMAGE_SIDES = range(4, 36)  # from 36 on, the Nature convolutions fit
 
 @dataclass(frozen=True)
 class Task:
-    """An observation is one frame or, if `stack` is above 1, the newest frames, oldest first."""
+    """An environment's shapes, as a network needs them.
+
+    An observation is one frame or, if `stack` is above 1, the newest frames, oldest first.
+    """
 
     frame_shape: tuple[int, ...]
     dtype: str
@@ -76,6 +79,7 @@ class Task:
 
     @property
     def observation_shape(self) -> tuple[int, ...]:
+        """Of one observation, with its stack."""
         return (self.stack, *self.frame_shape) if self.stack > 1 else self.frame_shape
 
     @property

@@ -21,6 +21,13 @@ def view_as_tensor(array: np.ndarray) -> Tensor:
     return torch.from_dlpack(np.ascontiguousarray(array))
 
 
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """A copy from pinned memory is queued; one from ordinary memory would wait for the GPU."""
+    if tensor.device.type == device.type:
+        return tensor
+    return tensor.contiguous().pin_memory().to(device, non_blocking=True)
+
+
 @dataclass(frozen=True)
 class Fragment:
     """Consecutive steps of one actor's environments, with each frame once.
@@ -49,7 +56,7 @@ class Fragment:
 
 
 class Transitions(NamedTuple):
-    """Every member starts with the same dimensions: [batch], or [time, envs] for fresh steps.
+    """A batch. Every member starts with the dimensions [batch], or [time, envs] if it is fresh.
 
     With `n_step`, a replayed transition spans k ≤ n steps: `rewards` is their discounted sum, and
     `next_observations` follows the last of them. Fresh steps are always single.

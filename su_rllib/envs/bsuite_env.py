@@ -9,7 +9,7 @@ from su_rllib.envs.base import EnvError
 
 
 class Bsuite(gym.Env[np.ndarray, int]):
-    """The last step's `info` has what the episode added to each of bsuite's running totals."""
+    """A task of bsuite. An episode's last `info` has what it added to bsuite's running totals."""
 
     def __init__(self, bsuite_id: str):
         try:

@@ -16,6 +16,7 @@ from su_rllib.experiment.session.watchdog import watchdog
 from su_rllib.experiment.spec.findings import Findings
 from su_rllib.experiment.spec.plans import Experiment
 from su_rllib.experiment.tune.wandb_login import check_wandb
+from su_rllib.rllib.machine import AUTO
 
 
 def prepare(
@@ -34,6 +35,10 @@ def prepare(
             at_once = trials_at_once(experiment, experiment.trials, machine)
             for trial in experiment.trials:
                 check_local_fit(with_resources(trial, machine, at_once), machine, here)
+            gpus = [trial.config.get("num_gpus_per_learner") for trial in experiment.trials]
+            if machine.gpu_problem and AUTO in gpus:
+                cause = f"the GPU cannot be used: {machine.gpu_problem}"
+                here.at("config", "num_gpus_per_learner").notice(f"auto is the CPU, since {cause}")
         if settings.wandb:
             check_wandb(here.at("wandb"))
         try:

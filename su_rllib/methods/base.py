@@ -16,6 +16,8 @@ from su_rllib.core.transitions import Transitions
 
 
 class MethodSettings(TorsoSettings):
+    """A method's config keys, as a frozen pydantic model. Each field of a subclass is one more."""
+
     resample_interval: NonNegativeInt | None = None
     """Steps of one environment after which it redraws its hypothesis. Null or 0: never."""
     resample_each_episode: bool = True
@@ -23,6 +25,8 @@ class MethodSettings(TorsoSettings):
 
 
 class DitherSettings(MethodSettings):
+    """The keys of a method that takes random actions."""
+
     initial_epsilon: float = Field(1.0, ge=0, le=1)
     """The share of uniformly random actions at step 0."""
     final_epsilon: float = Field(0.01, ge=0, le=1)
@@ -58,6 +62,7 @@ class Method(nn.Module, ABC):
     loss_names: ClassVar[tuple[str, ...]] = ("q_loss",)
     learner_only: ClassVar[tuple[str, ...]] = ()  # prefixes of state that acting never reads
     posterior_state: ClassVar[tuple[str, ...]] = ()  # prefixes that `restore_weights` leaves out
+    seldom_changed: ClassVar[tuple[str, ...]] = ()  # prefixes of state that no update writes
     noise_size = 0  # standard normal numbers that the loss needs for each transition
     refit_interval = 0  # steps between calls of `refit`; 0: never
     refit_sample_size = 0
@@ -111,6 +116,11 @@ class Method(nn.Module, ABC):
     def observe(self, fresh: Transitions, ends: Tensor, rng: np.random.Generator) -> None:
         """Learn from steps just played, [time, envs]. Runs without gradients."""
 
+    @property
+    def observes_next(self) -> bool:
+        """Whether `observe` reads next observations. If not, they are left empty."""
+        return True
+
     def refit(self, batches: Iterable[Transitions], target: Self, rng: np.random.Generator) -> None:
         """Learn from a large sample of replay. Runs without gradients."""
 
@@ -129,6 +139,7 @@ class Method(nn.Module, ABC):
         return []
 
     def metrics(self) -> dict[str, float]:
+        """Figures for each result, under `learners/default_policy/`."""
         return {}
 
     def acting_state(self) -> dict[str, Tensor]:

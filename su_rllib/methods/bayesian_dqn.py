@@ -1,6 +1,7 @@
 """Bayesian DQN (Azizzadenesheli, Brunskill and Anandkumar 2018), by the paper's equations."""
 
 from collections.abc import Iterable
+from itertools import islice
 from typing import Annotated, Self
 
 import numpy as np
@@ -9,12 +10,14 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn import functional as F
 
-from su_rllib.core.posterior import covariance_root
+from su_rllib.core.posterior import triangular_root
 from su_rllib.core.settings import FIXED
 from su_rllib.core.targets import pick, td_target
 from su_rllib.core.task import Task
-from su_rllib.core.transitions import NonFiniteError, Transitions
+from su_rllib.core.transitions import NonFiniteError, Transitions, to_device
 from su_rllib.methods.base import Loss, Method, MethodSettings, standard_normal
+
+BATCHES_AT_ONCE = 32  # sorting their rows by action waits for the GPU
 
 
 class BayesianSettings(MethodSettings):
@@ -37,9 +40,9 @@ class BayesianDQN(Method):
 
     settings_class = BayesianSettings
     settings: BayesianSettings
-    posterior_state = ("root",)
+    posterior_state = seldom_changed = ("root",)
     mean: Tensor  # μ, [actions, features]
-    root: Tensor  # the square root of Ξ, [actions, features, features]
+    root: Tensor  # R with RᵀR = Ξ, [actions, features, features]
 
     def __init__(self, task: Task, settings: BayesianSettings):
         super().__init__(task, settings)
@@ -77,23 +80,30 @@ class BayesianDQN(Method):
     def refit(self, batches: Iterable[Transitions], target: Self, rng: np.random.Generator) -> None:
         """Fit from nothing, since the features have moved."""
         gram, moment = torch.zeros_like(self.root).double(), torch.zeros_like(self.mean).double()
-        for batch in batches:
-            noise = standard_normal(rng, len(batch.actions), self.noise_size).to(gram.device)
-            y = self._targets(batch, target, noise).double()
-            features = self.torso(batch.observations).double()
+        rows = (self._regression_rows(batch, target, rng) for batch in batches)
+        while group := list(islice(rows, BATCHES_AT_ONCE)):
+            features, actions, y = map(torch.cat, zip(*group, strict=True))
             for action in range(len(gram)):
-                taken = batch.actions == action
-                gram[action] += features[taken].T @ features[taken]
-                moment[action] += y[taken] @ features[taken]
+                (taken,) = torch.where(actions == action)
+                own = features[taken].double()
+                gram[action] += own.T @ own
+                moment[action] += y[taken].double() @ own
         if not (gram.isfinite().all() and moment.isfinite().all()):
             raise NonFiniteError("the features or targets are NaN or infinite; try a lower `lr`")
         noise_variance = self.settings.noise_variance
-        root = covariance_root(gram, self.settings.prior_variance, noise_variance)
+        root = triangular_root(gram, self.settings.prior_variance, noise_variance)
         self.root.copy_(root)
-        self.mean.copy_((root @ (root @ moment[..., None]))[..., 0] / noise_variance)
+        self.mean.copy_((root.mT @ (root @ moment[..., None]))[..., 0] / noise_variance)
 
     def metrics(self) -> dict[str, float]:
         return {"posterior_std": self.root.square().sum(2).mean().sqrt().item()}
+
+    def _regression_rows(
+        self, batch: Transitions, target: Self, rng: np.random.Generator
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        noise = standard_normal(rng, len(batch.actions), self.noise_size)
+        y = self._targets(batch, target, to_device(noise, self.mean.device))
+        return self.torso(batch.observations), batch.actions, y
 
     def _targets(self, batch: Transitions, target: Self, noise: Tensor) -> Tensor:
         features = self.torso(batch.next_observations)
@@ -104,4 +114,4 @@ class BayesianDQN(Method):
         return td_target(batch.rewards, batch.discounts, sampled, old_features @ self.mean.T)
 
     def _deviations(self, features: Tensor) -> Tensor:
-        return (features @ self.root).norm(dim=2).T
+        return (features @ self.root.mT).norm(dim=2).T

@@ -35,6 +35,7 @@ class BootstrapDQN(Method):
 
     settings_class = BootstrapSettings
     settings: BootstrapSettings
+    seldom_changed = ("prior.",)
     salts: Tensor
 
     def __init__(self, task: Task, settings: BootstrapSettings):

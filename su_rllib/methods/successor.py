@@ -21,6 +21,8 @@ from su_rllib.methods.base import Loss, Method, MethodSettings, standard_normal
 
 
 class SuccessorSettings(MethodSettings):
+    """SU's own keys."""
+
     feature_dim: Annotated[PositiveInt, FIXED] = 64
     """Length of φ̂, ψ̂ and ŵ."""
     prior_variance: PositiveFloat = 1.0
@@ -169,6 +171,10 @@ class Successor(Method):
                 self.novelty.observe(steps, encoded)
         if learns_covariance:
             self.posterior.observe(torch.cat(features))
+
+    @property
+    def observes_next(self) -> bool:
+        return getattr(self.observe, "__func__", None) is not Successor.observe  # a subclass's may
 
     def survey(self, sample: Transitions, everything: Iterable[Transitions]) -> None:
         assert self.novelty

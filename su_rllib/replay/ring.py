@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from su_rllib.core.task import Task
-from su_rllib.core.transitions import BLANK, Fragment, Transitions, view_as_tensor
+from su_rllib.core.transitions import BLANK, Fragment, Transitions, to_device, view_as_tensor
 
 SMALL_FRAME_BYTES = 256
 
@@ -127,12 +127,20 @@ class Replay:
     def draw_ids(self, rng: np.random.Generator, *shape: int) -> Tensor:
         return torch.from_numpy(rng.integers(self.oldest, self.added, shape))
 
-    def gather(self, ids: Tensor, gamma: float, n_step: int = 1) -> Transitions:
+    def gather(
+        self,
+        ids: Tensor,
+        gamma: float,
+        n_step: int = 1,
+        device: torch.device | None = None,
+        with_next: bool = True,
+    ) -> Transitions:
         """The spans that start at these ids, in static shapes and without reading a value.
 
         A span is `n_step` steps, or fewer if its episode ends or the rest has not arrived.
+        Without `with_next`, each next observation is empty.
         """
-        columns, stack = self.columns, self.task.stack
+        columns, stack, device = self.columns, self.task.stack, device or self.device
         first = last = ids % self.capacity
         rewards = columns["rewards"][first]
         discounts = torch.full_like(rewards, gamma)
@@ -142,27 +150,35 @@ class Replay:
             last = (last + onward) % self.capacity
             rewards = rewards + goes_on * discounts * columns["rewards"][last]
             discounts = torch.where(goes_on, gamma * discounts, discounts)
-        frame_ids = columns["frame_ids"][first]
-        if n_step == 1:  # s and s′ share all but one frame
-            frames = self._frames(frame_ids)
-            before, after = frames.narrow(ids.dim(), 0, stack), frames.narrow(ids.dim(), 1, stack)
+        frame_ids, shape = columns["frame_ids"][first], (*ids.shape, *self.task.observation_shape)
+        if n_step == 1 and with_next:  # s and s′ share all but one frame
+            frames = self._frames(frame_ids, device)
+            before, after = (frames.narrow(ids.dim(), at, stack).view(shape) for at in (0, 1))
         else:
-            before = self._frames(frame_ids[..., :-1])
-            after = self._frames(columns["frame_ids"][last][..., 1:])
-        shape = (*ids.shape, *self.task.observation_shape)
+            before = self._frames(frame_ids[..., :-1], device).view(shape)
+            after = before.new_empty(*ids.shape, 0)
+            if with_next:
+                after = self._frames(columns["frame_ids"][last][..., 1:], device).view(shape)
         return Transitions(
-            observations=before.view(shape),
-            actions=columns["actions"][first],
-            rewards=rewards,
-            discounts=discounts * ~columns["terminal"][last],
-            next_observations=after.view(shape),
-            ids=ids,
+            observations=before,
+            actions=to_device(columns["actions"][first], device),
+            rewards=to_device(rewards, device),
+            discounts=to_device(discounts * ~columns["terminal"][last], device),
+            next_observations=after,
+            ids=to_device(ids, device),
         )
 
-    def _frames(self, frame_ids: Tensor) -> Tensor:
-        slots = torch.where(frame_ids == BLANK, self.slots, frame_ids % self.slots)
-        frames = self.frames.index_select(0, slots.flatten())  # far faster than `frames[slots]`
-        return frames.view(*slots.shape, *self.task.frame_shape)
+    def _frames(self, frame_ids: Tensor, device: torch.device) -> Tensor:
+        """`index_select` is far faster than `frames[slots]`."""
+        slots = torch.where(frame_ids == BLANK, self.slots, frame_ids % self.slots).flatten()
+        if device.type == self.device.type:
+            frames = self.frames.index_select(0, slots)
+        else:  # straight into pinned memory, which torch reuses once the copy is done
+            shape = (len(slots), *self.task.frame_shape)
+            pinned = torch.empty(shape, dtype=self.frames.dtype, pin_memory=True)
+            frames = torch.index_select(self.frames, 0, slots, out=pinned)
+            frames = frames.to(device, non_blocking=True)
+        return frames.view(*frame_ids.shape, *self.task.frame_shape)
 
     def _link(self, tail: Tail, onward: int) -> None:
         """Join a stream's last steps, where they are still held, to those that follow them."""

@@ -74,8 +74,9 @@ def algorithm_class(run: str) -> type[MethodAlgorithm]:
     """The Algorithm for any `run:` name in `METHODS`."""
     if run == "SU":
         return SU
-    config_class = type(f"{run}Config", (RunnableConfig,), {"run": run, "__module__": __name__})
-    return type(run, (MethodAlgorithm,), {"config_class": config_class, "__module__": __name__})
+    about = {"__module__": __name__, "__doc__": f"For `run: {run}`; see docs/baselines.md."}
+    config_class = type(f"{run}Config", (RunnableConfig,), {"run": run, **about})
+    return type(run, (MethodAlgorithm,), {"config_class": config_class, **about})
 
 
 def __getattr__(name: str) -> type:

@@ -1,9 +1,11 @@
 """RLlib's and Tune's checkpoint calls, answered in our own format."""
 
 import json
+import logging
 import os
 import shutil
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -15,11 +17,14 @@ from ray.tune import Checkpoint
 
 from su_rllib.agent.checkpoint.folder import MANIFEST
 from su_rllib.agent.checkpoint.trainer_state import load_trainer, save_trainer, stored_blueprint
+from su_rllib.agent.gpus import why_unusable
 from su_rllib.agent.seeds import Purpose, make_rng
 from su_rllib.paths import replace_file, upload
 from su_rllib.rllib.machine import Machine, shrink_to_fit
 from su_rllib.rllib.ray_internals import SaveResult, next_checkpoint_path, save_result
 from su_rllib.rllib.settings import RunSettings
+
+logger = logging.getLogger(__name__)
 
 Location: TypeAlias = str | os.PathLike[str] | Checkpoint | SaveResult
 
@@ -31,7 +36,13 @@ class CheckpointCalls(Algorithm):
         """With `fit_to_machine`, a saved config gives up runners and GPUs that are not here."""
         if fit_to_machine and isinstance(config, dict):
             machine = Machine.cluster() if ray.is_initialized() else Machine.local()
-            config = shrink_to_fit(RunSettings().model_dump() | config, machine)
+            cause = why_unusable() if config.get("num_gpus_per_learner") else None
+            if cause:  # the learner is in this process, whatever a cluster has
+                logger.warning(f"The learner is on the CPU, since no GPU can be used: {cause}")
+            machine = replace(machine, gpus=0 if cause else 1)
+            config = RunSettings().model_dump() | config
+            mode = {} if config["update_mode"] == "eager" else {"update_mode": "auto"}
+            config = shrink_to_fit(config | mode, machine)
         super().__init__(self.get_default_config() if config is None else config, **kwargs)
 
     @classmethod

@@ -49,6 +49,7 @@ class MethodConfig(AlgorithmConfig):
         self._step_limit: float | None = None  # an iteration ends early on reaching this
         self._verified_checkpoint: str | None = None  # the one that the command chose to resume
         self._checked = False  # the command has said all that there is to say of this config
+        self._gpu_is_optional = False  # the file said `auto`
         self._initial_weights: str | None = None  # the command's `restore_weights`
         self._env_spec: Any = None  # what the command found under a Gymnasium id
         self._experiment_file: str | None = None

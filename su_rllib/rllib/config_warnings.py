@@ -32,6 +32,7 @@ BOOKKEEPING = {
     "_env_spec",
     "_experiment_file",
     "_stored_task",
+    "_gpu_is_optional",
     "_initial_weights",
     "_per_module_overrides",
     "_step_limit",
@@ -59,7 +60,9 @@ def _of_classes(config: Any) -> Iterator[str]:
         return
     with closing(config.source.build(1, context=lambda keys, _: EnvContext(keys, 0))) as envs:
         task = task_of(envs)
-    rehearse(config.run, task, own)
+    notices: list[str] = []
+    rehearse(config.run, task, own, notices.append)
+    yield from notices
     for name, reason in unread_network_keys(config.run, task, own).items():
         yield f"`{name}` {reason}"
     for path in (config.run, own.torso):

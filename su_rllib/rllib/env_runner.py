@@ -21,6 +21,7 @@ from su_rllib.agent.games import Games, play_games
 from su_rllib.agent.seeds import Purpose, make_rng
 from su_rllib.core.transitions import Fragment, NonFiniteError
 from su_rllib.envs.base import EnvError, Envs
+from su_rllib.rllib.broadcast import Parcel, Receiver
 from su_rllib.rllib.config import MethodConfig
 from su_rllib.rllib.module import Weights
 from su_rllib.rllib.policy import SUTorchPolicy
@@ -63,14 +64,15 @@ class MethodEnvRunner(EnvRunner, Checkpointable):
             self.stop()
         self.policy = SUTorchPolicy(*self.spaces, self.config)
         self.module = self.policy.model
+        self._receiver = Receiver(self.module)
         if plays and self.worker_index and self.settings.num_gpus_per_learner and has_amx():
             act_in_bfloat16(self.module.method)  # as the GPU trains
         self.actor: Actor | None = None
         self._env_errors: deque[float] = deque(maxlen=MOST_ENV_ERRORS)
 
-    def collect(self, request: Request, weights: Weights) -> Reply:
+    def collect(self, request: Request, parcel: Parcel) -> Reply:
         start = time.perf_counter()
-        self.policy.set_weights(weights)
+        self._receiver.unpack(parcel)
         try:
             fragment = self._actor_for(request).play(
                 self.settings.fragment_length, request.first_step

@@ -9,6 +9,7 @@ from su_rllib.rllib.ray_internals import local_cpus_and_memory
 
 AUTO = "auto"
 AUTO_STAND_INS = {"num_env_runners": 0, "num_gpus_per_learner": 0, "num_cpus_for_main_process": 1}
+GPU_KEYS = {"num_gpus_per_learner", "replay_buffer_config"}
 CPUS_PER_RUNNER_WITHOUT_GPU = 8  # a CPU learner is far slower than a runner, so it gets the rest
 BUSY_ENOUGH = 0.7  # with less work than this, a runner's core does more as a learner's thread
 MOST_CPUS_FOR_SMALL_NETWORK = 8  # its updates hardly gain from threads, so need no more runners
@@ -27,17 +28,22 @@ class Machine:
     node_cpus: float  # of the largest node
     nodes: int = 1  # that can hold a learner
     resources: Mapping[str, float] = field(default_factory=dict)  # a cluster's totals
+    gpu_problem: str | None = None  # why the GPUs that are here do not count
 
     @classmethod
-    def local(cls) -> Self:
-        """A container's limits count."""
+    def local(cls, gpus: int | None = None) -> Self:
+        """A container's limits count. `gpus` replaces the number found."""
         import psutil
-        import torch
+
+        from su_rllib.agent.gpus import count_gpus, why_unusable
 
         cpus, memory = local_cpus_and_memory()
         if hasattr(psutil.Process, "cpu_affinity"):
             cpus = min(cpus, len(psutil.Process().cpu_affinity() or ()))
-        return cls(cpus, torch.cuda.device_count(), memory, cpus)
+        gpus = count_gpus() if gpus is None else gpus
+        if gpus and all(problems := [why_unusable(index) for index in range(gpus)]):
+            return cls(cpus, 0, memory, cpus, gpu_problem=problems[0])
+        return cls(cpus, gpus, memory, cpus)
 
     @classmethod
     def cluster(cls) -> Self:
@@ -98,12 +104,15 @@ def _runners_beside_cpu_learner(cpus: float, playing_share: float) -> int:
     return max(int(cpus // CPUS_PER_RUNNER_WITHOUT_GPU), int(busy + 1 - BUSY_ENOUGH))
 
 
+def without_gpu(config: dict[str, Any]) -> dict[str, Any]:
+    replay = config["replay_buffer_config"] | {"device": "auto"}
+    return config | {"num_gpus_per_learner": 0, "replay_buffer_config": replay}
+
+
 def shrink_to_fit(config: dict[str, Any], machine: Machine) -> dict[str, Any]:
     """A saved run's config, without the resources that this machine lacks."""
     config = {key: value for key, value in config.items() if not key.startswith("custom_resources")}
-    if not machine.gpus:
-        config["num_gpus_per_learner"] = 0
-        config["replay_buffer_config"] = config["replay_buffer_config"] | {"device": "auto"}
+    config = config if machine.gpus else without_gpu(config)
     room = int(max(0, machine.cpus - 1) // (config["num_cpus_per_env_runner"] or 1))
     for key in ("num_env_runners", "evaluation_num_env_runners"):
         config[key] = min(config[key], room)

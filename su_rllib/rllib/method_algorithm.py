@@ -22,16 +22,19 @@ from ray.tune.utils import deep_update
 from su_rllib.agent.blueprint import Blueprint
 from su_rllib.agent.checkpoint.trainer_state import stored_blueprint
 from su_rllib.agent.checkpoint.transfer import load_weights
+from su_rllib.agent.gpus import why_unusable
 from su_rllib.agent.inference.agent import as_batch
 from su_rllib.agent.origin import Origin
 from su_rllib.agent.seeds import Purpose, make_rng
 from su_rllib.agent.trainer import Trainer
 from su_rllib.envs.flattening import flattener
 from su_rllib.paths import AnyPath, from_arrow, locate
+from su_rllib.rllib.broadcast import Sender
 from su_rllib.rllib.checkpoint_calls import CheckpointCalls
 from su_rllib.rllib.config import MethodConfig
 from su_rllib.rllib.environments import env_name
 from su_rllib.rllib.episode_log import EPISODES, EpisodeLog
+from su_rllib.rllib.machine import GPU_KEYS, without_gpu
 from su_rllib.rllib.module import MethodModule, Weights
 from su_rllib.rllib.policy import SUTorchPolicy
 from su_rllib.rllib.ray_internals import kill_runners, local_learner, runner_handles
@@ -59,8 +62,9 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
         return SUTorchPolicy
 
     def setup(self, config: MethodConfig) -> None:
+        self._check_gpu()
         deterministic = torch.are_deterministic_algorithms_enabled()
-        super().setup(config)
+        super().setup(self.config)
         # Given a seed, RLlib turns on slow kernels for the whole process. Ours repeat without them.
         torch.use_deterministic_algorithms(deterministic)
         torch.backends.cudnn.deterministic = False
@@ -68,6 +72,7 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
         self._stopping = self.config.stop_request()
         runners = runner_handles(self.env_runner_group)
         self.rounds = Rounds(self.env_runner, runners, settings, self._stopping)
+        self._sender = Sender(self._learners_module, self.rounds.remote)
         self.rounds.seed = secrets.randbits(63) if settings.seed is None else settings.seed
         self.tally = Tally(settings.metrics_num_episodes_for_smoothing, settings.info_keys)
         self.episode_log = EpisodeLog(self._trial_folder() / EPISODES)
@@ -120,7 +125,7 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
         """One round: the runners play the next while this one is learnt from."""
         trainer, counters = self.trainer, self.trainer.counters
         with trainer.timed("broadcast"):
-            weights = self._acting_weights()
+            weights = self._sender.pack()
         with trainer.timed("wait"):
             replies = self.rounds.next_round(weights, counters.steps, counters.updates)
         self._episodes += self.tally.add(replies, counters)
@@ -239,10 +244,25 @@ class MethodAlgorithm(CheckpointCalls, Algorithm):
         if (wanted := own.read_as(stored_blueprint(folder).task)) != own:
             self.cleanup()
             self.__dict__.pop("_callers_policy", None)
-            self.config = self.config.copy(copy_frozen=False)
-            self.config.update_from_dict({"_stored_task": asdict(wanted), "_initial_weights": None})
-            self.config.freeze()
+            self._change_config({"_stored_task": asdict(wanted), "_initial_weights": None})
             self.setup(self.config)
+
+    def _check_gpu(self) -> None:
+        """Here, in the learner's process: a cluster's driver may have quite another machine."""
+        config = self.config
+        if not (config.num_gpus_per_learner and (cause := why_unusable(config.local_gpu_idx))):
+            return
+        if not config._gpu_is_optional:  # noqa: SLF001 (our own)
+            raise ValueError(f"the GPU cannot be used: {cause}; set `num_gpus_per_learner` to 0")
+        logger.warning(
+            f"Training on the CPU, since the GPU cannot be used: {cause}. "
+            "With `num_gpus_per_learner: 0`, the learner would get more of the cores."
+        )
+        self._change_config(without_gpu(config.settings.model_dump(include=GPU_KEYS)))
+
+    def _change_config(self, keys: dict[str, Any]) -> None:
+        self.config = self.config.copy(copy_frozen=False).update_from_dict(keys)
+        self.config.freeze()
 
     @cached_property
     def _callers_policy(self) -> SUTorchPolicy:

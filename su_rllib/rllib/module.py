@@ -41,12 +41,7 @@ class MethodModule(TorchRLModule):
         return {Columns.ACTIONS: actions}
 
     def get_state(self, *args: Any, inference_only: bool = False, **kwargs: Any) -> Weights:
-        """RLlib's own conversion would round the posterior's float64 to float32."""
-        state = self.method.acting_state() if inference_only else self.method.state_dict()
-        return {
-            name: tensor.to("cpu", _numpy_can_hold(tensor.dtype), copy=True).numpy()
-            for name, tensor in state.items()
-        }
+        return as_arrays(self.method.acting_state() if inference_only else self.method.state_dict())
 
     def set_state(self, state: Weights) -> None:
         self.loads += 1
@@ -54,6 +49,14 @@ class MethodModule(TorchRLModule):
         given = {name: view_as_tensor(array).view(array.shape) for name, array in state.items()}
         for name, tensor in upgraded_weights(given, self.method).items():
             own[name].copy_(tensor)
+
+
+def as_arrays(state: dict[str, torch.Tensor]) -> Weights:
+    """RLlib's own conversion would round the posterior's float64 to float32."""
+    return {
+        name: tensor.to("cpu", _numpy_can_hold(tensor.dtype), copy=True).numpy()
+        for name, tensor in state.items()
+    }
 
 
 def _numpy_can_hold(dtype: torch.dtype) -> torch.dtype:

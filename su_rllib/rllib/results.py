@@ -141,6 +141,8 @@ class Tally:
             "num_updates_lifetime": trainer.counters.updates,
             "num_target_updates": trainer.counters.target_copies,
             "replay_size": len(trainer.replay),
+            "learner_device": trainer.device.type,
+            "update_mode": trainer.update.mode,
             "replay_device": trainer.replay.device.type,
             "env_steps_per_s": steps / seconds,
         }

@@ -13,8 +13,8 @@ from typing import Any
 import ray
 from ray.exceptions import RayError, RayTaskError
 
+from su_rllib.rllib.broadcast import Parcel
 from su_rllib.rllib.env_runner import MethodEnvRunner, Reply, Request
-from su_rllib.rllib.module import Weights
 from su_rllib.rllib.settings import RunSettings
 
 logger = logging.getLogger(__name__)
@@ -80,7 +80,7 @@ class Rounds:
     def healthy(self) -> int:
         return sum(not slot.restarting for slot in self.slots) if self.remote else 0
 
-    def next_round(self, weights: Weights, steps: int, updates: int) -> list[Reply]:
+    def next_round(self, weights: Parcel, steps: int, updates: int) -> list[Reply]:
         """Take a round's replies, in runner order, and set the runners to work on the next."""
         shared = ray.put(weights) if self.remote else None
         replies: list[Reply] = []

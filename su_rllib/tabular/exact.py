@@ -14,6 +14,8 @@ from su_rllib.tabular.model import EmpiricalModel
 
 
 class ExactSettings(Settings):
+    """The keys of `ExactSU`."""
+
     prior_variance: PositiveFloat = 1e4
     """θ: the prior variance of each pair's reward."""
     noise_variance: PositiveFloat = 1e-3

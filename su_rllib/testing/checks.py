@@ -11,11 +11,11 @@ from torch import Tensor
 
 from su_rllib.agent.acting import Explorer
 from su_rllib.agent.actor import task_of
+from su_rllib.agent.capture import compiled
 from su_rllib.agent.checkpoint.trainer_state import load_trainer, save_trainer
 from su_rllib.agent.games import play_games
 from su_rllib.agent.inference.onnx_file import OnnxMethod, export_onnx
 from su_rllib.agent.rehearsal import rehearse
-from su_rllib.agent.update import compiled
 from su_rllib.envs.source import EnvSource
 from su_rllib.methods import method_class, method_name
 from su_rllib.methods.base import Method
@@ -44,7 +44,9 @@ class Checks:
     def keeps_the_contract(self) -> None:
         kind = method_class(self.run).settings_class
         own = {key: value for key, value in (QUICK | self.keys).items() if key in kind.model_fields}
-        rehearse(self.run, self.task, kind(**own))
+        notices: list[str] = []
+        rehearse(self.run, self.task, kind(**own), notices.append)
+        assert not notices, notices[0]
 
     def repeats_under_a_seed(self) -> None:
         first, again, other = (whole_state(self.loop(seed).run(4).trainer) for seed in (1, 1, 2))

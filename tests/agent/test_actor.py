@@ -94,4 +94,4 @@ def test_evaluation_does_not_favour_short_games():
 
     envs = EnvSource(create).build(2, context=lambda _, index: {"length": (1, 20)[index]})
     games = play_games(envs, Numbered(), 5, np.random.default_rng(0))
-    assert games == ([-1, -1, -1, -20, -20], [1, 1, 1, 20, 20], 0)
+    assert games[:3] == ([-1, -1, -1, -20, -20], [1, 1, 1, 20, 20], 0)

@@ -7,9 +7,9 @@ import torch
 from torch.nn import functional as F
 
 from su_rllib.agent.acting import Explorer
+from su_rllib.agent.capture import compiled
 from su_rllib.agent.checkpoint.trainer_state import load_trainer, save_trainer
 from su_rllib.agent.games import play_games
-from su_rllib.agent.update import Update, compiled
 from su_rllib.core.transitions import NonFiniteError
 from tests.support import VARIANTS, Loop, program
 
@@ -220,9 +220,11 @@ def test_captured_and_eager_updates_agree(variant, place):
     torch.compiler.reset()
     replay = {"capacity": 2000, "device": place}
     options = {"replay_buffer_config": replay, "adam_epsilon": 1e-2, **PIXELS}
-    captured, eager = (Loop(variant, device="cuda", **options).in_bfloat16(False) for _ in range(2))
+    captured, eager = (
+        Loop(variant, device="cuda", update_mode=mode, **options).in_bfloat16(False)
+        for mode in ("compiled", "eager")
+    )
     plain = eager.trainer
-    plain.update = Update(plain.method, plain.target, plain.replay, plain.settings, capture=False)
     start = torch.nn.utils.parameters_to_vector(p.contiguous() for p in plain.update.parameters)
     for _ in range(3):
         fragment = eager.play()

@@ -1,4 +1,5 @@
 import os
+import shlex
 import subprocess
 import sys
 
@@ -20,6 +21,6 @@ def installed(tmp_path_factory):
 
     def start(line, cwd):
         options = {"program": [site / "bin/rllib"], "env": os.environ | {"PYTHONPATH": str(site)}}
-        return Command(*line.split(), log=cwd / "log", cwd=cwd, **options)
+        return Command(*shlex.split(line), log=cwd / "log", cwd=cwd, **options)
 
     return start

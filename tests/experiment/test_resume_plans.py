@@ -19,18 +19,11 @@ from su_rllib.experiment.spec.files import read_experiments
 from su_rllib.experiment.spec.findings import Findings, Refusal
 from su_rllib.experiment.spec.schema import CheckpointSettings
 from su_rllib.experiment.tune.early_stopping import make_scheduler
+from tests.experiment.preparing import prepared
 from tests.support import ROOT, experiment_file
 
 FIXTURE = ROOT / "tests/fixtures/format_1"
 RAISED = {"stop.timesteps_total": 9000}
-
-
-def prepared(path, resume=True, **overrides):
-    findings = Findings("file")
-    experiments = plan(read_experiments(path, findings), list(overrides.items()), findings)
-    with ExitStack() as locks:
-        (found,) = prepare(experiments, findings, RayOptions(), resume, locks)
-    return found, "\n".join(findings.notices)
 
 
 @pytest.fixture

@@ -8,9 +8,12 @@ import torch
 
 from su_rllib.agent.checkpoint.trainer_state import save_trainer
 from su_rllib.agent.checkpoint.transfer import load_weights
+from su_rllib.envs.source import EnvSource
 from su_rllib.testing.checks import Checks
+from su_rllib.testing.loop import Loop as Plain
 from tests.support import Loop
 
+FLAT = "gymnasium.wrappers.FlattenObservation"
 WARM_UP = "num_steps_sampled_before_learning_starts"
 
 
@@ -71,3 +74,22 @@ def test_a_network_is_carried_over_without_its_counts(saved, tmp_path):
     load_weights(new.trainer, new.blueprint, tmp_path)
     assert torch.equal(new.method.w, old.method.w)
     assert counted(new) == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_novelty_reaches_a_reward_that_dithering_does_not(seed):
+    def rewards_found(run, **keys):
+        """Random play gets there once in 65,536 episodes, and this is 1,500."""
+        source = EnvSource("su_rllib.envs.Bsuite", {"bsuite_id": "deep_sea/3"}, wrappers=(FLAT,))
+        keys |= {"hiddens": [64], "gamma": 1, "lr": 5e-3, "target_network_update_freq": 0}
+        keys |= {"train_batch_size": 256, "training_intensity": 16}
+        loop = Plain(run, source, keys | {"replay_buffer_config": {"capacity": 24_000}}, seed)
+        while loop.trainer.counters.steps < 24_000:
+            if loop.run(1, 64).trainer.replay.columns["rewards"].max() > 0.5:
+                return True
+        return False
+
+    own = {"feature_dim": 16, "feature_norm": "none", "prior_variance": 1e-4}
+    assert rewards_found("SU", novelty=1, **own)
+    assert not rewards_found("DoubleDQN", epsilon_timesteps=12_000)

@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch import nn
 
+from su_rllib.core.posterior import triangular_root
 from su_rllib.core.task import Task
 from su_rllib.methods import METHODS
 from tests.support import batch_of
@@ -187,5 +188,15 @@ def test_bdqn_refit():
     method.refit([END], target, np.random.default_rng(0))
     # Ξ₁ = (φφᵀ/2 + I)⁻¹ = [[3,-1],[-1,1.5]]/3.5 for φ = (1,2), and μ₁ = Ξ₁φ/2.
     covariances = torch.stack([torch.eye(2), torch.tensor([[3, -1], [-1, 1.5]]) / 3.5])
-    torch.testing.assert_close(method.root @ method.root, covariances)
+    torch.testing.assert_close(method.root.mT @ method.root, covariances)
     torch.testing.assert_close(method.mean, torch.tensor([[0, 0], [1 / 7, 2 / 7]]))
+    draws = method.draw(20_000, np.random.default_rng(0))
+    torch.testing.assert_close(draws.T.cov(), torch.block_diag(*covariances), atol=0.03, rtol=0)
+    variances = method._deviations(torch.tensor([[1.0, 2.0]])) ** 2
+    torch.testing.assert_close(variances, torch.tensor([[5, 5 / 3.5]]))
+
+
+def test_a_triangular_root_survives_a_matrix_that_rounding_has_spoilt():
+    gram = torch.tensor([[1.0, 0.0], [0.0, -2.0]], dtype=torch.float64)
+    root = triangular_root(gram, 1, 1)
+    assert (root.mT @ root).diagonal().tolist() == pytest.approx([0.5, 1])

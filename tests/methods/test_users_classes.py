@@ -10,7 +10,7 @@ from su_rllib.agent.checkpoint.trainer_state import save_trainer
 from su_rllib.core.torso_settings import TorsoSettings
 from su_rllib.core.torsos import make_torso
 from su_rllib.impala import Impala
-from su_rllib.methods import METHODS
+from su_rllib.methods import METHODS, method_class
 from su_rllib.testing import check_method
 from su_rllib.testing.checks import Checks
 from tests import users_classes
@@ -35,9 +35,6 @@ def dry_run(folder, run="SU", config=None, **keys):
         ("BareLoss", ".loss should give `Loss"),
         ("Broadcast", r".loss should give terms of shape \[batch\], and gives \[3, 3\]"),
         ("Detached", ".loss does not depend on any weight"),
-        ("Item", ".loss reads a tensor's value, with `item`"),
-        ("Branch", ".loss reads a tensor's value, with `bool`"),
-        ("Mask", ".loss reads a tensor's value, with a boolean index"),
         ("Raising", r" fails in `loss`: AttributeError.*\(users_classes.py, line \d+\)"),
         ("TwoNames", ".loss gives 1 terms"),
         ("TakenName", " reports `mean_q`"),
@@ -57,10 +54,25 @@ def test_a_broken_method_is_refused_by_name_in_a_file_and_in_python(name, fault,
 
 
 @pytest.mark.parametrize(
+    ("run", "keys", "notice"),
+    [
+        (f"{MINE}.Item", {}, "Item.loss reads a tensor's value, with `item`"),
+        (f"{MINE}.Branch", {}, "Branch.loss reads a tensor's value, with `bool`"),
+        (f"{MINE}.Mask", {}, "Mask.loss reads a tensor's value, with a boolean index"),
+        ("SU", {"torso": f"{MINE}.Peeking"}, "Peeking, reads a tensor's value"),
+    ],
+)
+def test_a_loss_that_no_gpu_can_capture_gets_a_notice(run, keys, notice, tmp_path):
+    result = dry_run(tmp_path, run, keys)
+    assert (result.exit_code, notice in result.stderr) == (0, True)
+    with pytest.warns(UserWarning, match=f"{notice}.* eagerly"):
+        config_for(method_class(run)).environment("CartPole-v1").training(**keys).validate()
+
+
+@pytest.mark.parametrize(
     ("keys", "fault"),
     [
         ({"torso": f"{MINE}.Unflattened"}, r"Unflattened should give \[batch, width\], and gives"),
-        ({"torso": f"{MINE}.Peeking"}, "Peeking, reads a tensor's value"),
         ({"torso": f"{MINE}.Flat", "torso_config": {"depth": 2}}, "Flat cannot be built.*depth"),
         ({"torso": f"{MINE}.Mood"}, "Mood is not a subclass of Module"),
         ({"torso": f"{MINE}.Gone"}, "cannot import .*Gone.* defines Gone"),

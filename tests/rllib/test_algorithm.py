@@ -1,5 +1,6 @@
 import itertools
 import json
+import os
 import pickletools
 import subprocess
 import sys
@@ -280,13 +281,14 @@ import json, pathlib, ray
 from ray.rllib.algorithms import Algorithm
 from tests.rllib.building import built
 from tests.support import whole_state
-ray.init(address="local", num_cpus=1, num_gpus=0, include_dashboard=False)
+ray.init(address="local", num_cpus=1, num_gpus=1, include_dashboard=False)  # torch has none
 restored = Algorithm.from_checkpoint({str(tmp_path)!r})
 state = [whole_state(restored.trainer), restored.tally.get_state(), restored.rounds.get_state()]
 pathlib.Path({str(tmp_path / "restored.json")!r}).write_text(json.dumps(state))
 assert restored.train()["training_iteration"] == 2
 """
-    subprocess.run([sys.executable, "-c", script], check=True)
+    no_gpu = os.environ | {"CUDA_VISIBLE_DEVICES": "99"}
+    subprocess.run([sys.executable, "-c", script], check=True, env=no_gpu)
     state = [
         whole_state(algorithm.trainer),
         algorithm.tally.get_state(),

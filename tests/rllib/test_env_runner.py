@@ -4,6 +4,7 @@ import torch
 
 from su_rllib.rllib import env_runner
 from su_rllib.rllib.algorithms import algorithm_class
+from su_rllib.rllib.broadcast import Parcel
 from su_rllib.rllib.env_runner import MethodEnvRunner, Request
 from tests.support import SMALL, VARIANTS
 
@@ -37,7 +38,7 @@ def test_a_runner_in_bfloat16_acts_on_nearly_the_same_values(variant, monkeypatc
     weights = exact.module.get_state(inference_only=True)
     for array in weights.values():
         array.flags.writeable = False  # as Ray delivers them
-    assert rounded.collect(Request(0, 0, 10**6, 0), weights).fragment.steps == 24
+    assert rounded.collect(Request(0, 0, 10**6, 0), Parcel(weights)).fragment.steps == 24
 
     observations, values = torch.from_numpy(rounded.actor.observations), []
     for method in (exact.module.method, rounded.module.method):

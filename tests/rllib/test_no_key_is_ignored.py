@@ -123,6 +123,7 @@ ENVS = {"conv_filters": "tests.toy_envs.NoisyPixels", "successor_table": "tests.
 TESTED_ELSEWHERE = {
     "clip_rewards",  # by runners, below
     "cpu_bfloat16",  # with a stand-in for the CPU's instructions, in test_trainer
+    "update_mode",  # it changes only the speed; test_cuda has it
     "torso_config",  # it needs a torso, in test_users_classes
 }
 

@@ -30,7 +30,7 @@ def as_batch(task: Task, observations: Any) -> tuple[Tensor, bool]:
 
 
 class Agent:
-    """Each call takes one observation or a batch, and answers in kind."""
+    """An agent's calls each take one observation or a batch, and answer in kind."""
 
     def __init__(self, method: Method, blueprint: Blueprint, steps: int, path: AnyPath):
         self.method = method.requires_grad_(False)

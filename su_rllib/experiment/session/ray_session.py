@@ -45,10 +45,10 @@ class RayOptions:
     def local_machine(self) -> "Machine":
         from su_rllib.rllib.machine import Machine
 
-        machine = Machine.local()
+        machine = Machine.local(self.num_gpus)
         if self.num_cpus:
             machine = replace(machine, cpus=self.num_cpus, node_cpus=self.num_cpus)
-        return machine if self.num_gpus is None else replace(machine, gpus=self.num_gpus)
+        return machine
 
 
 def prepare_environment(options: RayOptions) -> None:

@@ -52,7 +52,9 @@ def with_resources(trial: TrialPlan, machine: Machine, at_once: int) -> TrialPla
             if trial.game and images and not settings.torso
             else 0
         )
-    return replace(trial, config=resolve_auto(trial.config, machine, images, at_once, share))
+    config = resolve_auto(trial.config, machine, images, at_once, share)
+    optional = trial.config.get("num_gpus_per_learner") == AUTO and bool(machine.gpus)
+    return replace(trial, config=config, gpu_is_optional=optional)
 
 
 def playing_share(settings: Any, task: Task) -> float:
@@ -112,9 +114,10 @@ def check_local_fit(trial: TrialPlan, machine: Machine, findings: Findings) -> N
         )
     if gpus > machine.gpus:
         key = "num_gpus_per_learner" if config.num_gpus_per_learner else "num_gpus_per_env_runner"
+        has = f" has {machine.gpus:g}"
+        has = f"'s cannot be used: {machine.gpu_problem}" if machine.gpu_problem else has
         findings.at(key).refuse(
-            f"a trial needs {gpus:g} GPU and this machine has {machine.gpus:g}; "
-            f"use --set config.{key}=0"
+            f"a trial needs {gpus:g} GPU and this machine{has}; use --set config.{key}=0"
         )
     for name in (name for name, amount in wanted.items() if amount):
         findings.refuse(f"the custom resource {name} needs a cluster; give --ray-address")

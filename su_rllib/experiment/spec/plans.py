@@ -22,6 +22,7 @@ class TrialPlan:
     sample: int
     task: Task | None
     file: Path | None = None  # of the experiment
+    gpu_is_optional: bool = False  # `auto` chose it
 
     @property
     def game(self) -> str | None:

@@ -70,7 +70,8 @@ class Progress(tune.Callback):
         if now - then < LINE_INTERVAL_S and not result.get("done"):
             return
         if not before and "replay_device" in result and run.plan.config.get("num_gpus_per_learner"):
-            self.say(f"{trial}: replay is on {result['replay_device']}")
+            update = f"the update is {result['update_mode']} on {result['learner_device']}"
+            self.say(f"{trial}: {update}, and replay is on {result['replay_device']}")
         self._last[trial.trial_id] = now, flat
         steps, limit = flat.get(STEPS, 0), limit_of(run.plan.stop, STEPS)
         if before:

@@ -28,6 +28,8 @@ def trial_config(trial: TrialPlan) -> dict[str, Any]:
     config = trial.algorithm.register(trial.env, trial.config, limit_of(trial.stop, STEPS))
     if trial.file and trial.algorithm.uses_our_trainer:
         config["_experiment_file"] = str(trial.file.absolute())
+    if trial.gpu_is_optional and trial.algorithm.uses_our_trainer:
+        config["_gpu_is_optional"] = True
     return config
 
 

@@ -96,7 +96,7 @@ class OurAlgorithm(AlgorithmSpec):
         findings.tell({}, problems)
         if not problems and has_users_code(self.name, settings):
             try:
-                rehearse(self.name, task, settings)
+                rehearse(self.name, task, settings, findings.notice)
             except ValueError as error:
                 findings.refuse(str(error))
             else:

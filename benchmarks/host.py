@@ -1,0 +1,180 @@
+"""What the host adds to a GPU's work, measured with no GPU: `python -m benchmarks.host`.
+
+The parts are timed in turns, each beside the plain way to do it. The round puts recorded fragments
+from 14 runners through Ray, and replaces the GPU's work by a wait. That is no measurement of a GPU.
+"""
+
+import argparse
+import json
+import time
+from contextlib import ExitStack
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import numpy as np
+import ray
+import torch
+
+from benchmarks.recorded import ENVS, full_replay, make_trainer, record, repeating
+from benchmarks.throughput import hardware
+from benchmarks.turns import Contestant, Timing, spread, take_turns
+from su_rllib.agent.blueprint import build_method
+from su_rllib.agent.update import BLOCK_BYTES
+from su_rllib.core.posterior import covariance_root, triangular_root
+from su_rllib.experiment.session.ray_session import RayOptions, prepare_environment, ray_session
+from su_rllib.methods.bootstrap import BootstrapSettings
+from su_rllib.rllib.broadcast import Sender
+from su_rllib.rllib.env_runner import Reply
+from su_rllib.rllib.module import as_arrays
+from su_rllib.rllib.results import Tally
+from su_rllib.rllib.rounds import Rounds
+from su_rllib.rllib.settings import GPU_ROUND_STEPS, RunSettings
+
+UPDATE_S = 0.39e-3  # of batch 32, captured, on an H100
+RUNNERS = 14
+BATCH = 32
+
+
+def milliseconds(ways, timing):
+    """Of one call of each. A way may return how many calls it stood for."""
+
+    def counting(way):
+        return lambda: calls if isinstance(calls := way(), int) else 1
+
+    rates = take_turns({name: Contestant(counting(way)) for name, way in ways.items()}, timing)
+    return {name: round(spread(1000 / rate)["median"], 3) for name, rate in rates.items()}
+
+
+def gathering(replay, timing):
+    rng, task = np.random.default_rng(0), replay.task
+    block = BLOCK_BYTES // (BATCH * (task.stack + 1) * task.frame_bytes)
+
+    def indexed():
+        rows = replay.draw_ids(rng, BATCH) % replay.capacity
+        frames = replay.frames[replay.columns["frame_ids"][rows] % replay.slots]
+        return [frames[:, first : first + task.stack].contiguous().clone() for first in (0, 1)]
+
+    def one_by_one():  # the clone stands for the copy into pinned memory
+        return [each.contiguous().clone() for each in replay.gather(replay.draw_ids(rng, BATCH), 1)]
+
+    def in_blocks():
+        return len(replay.gather(replay.draw_ids(rng, block, BATCH), 1).ids)
+
+    fresh = torch.arange(replay.added - GPU_ROUND_STEPS, replay.added)
+    ways = {
+        "a batch by indexing, then copied": indexed,
+        "a batch by index_select, then copied": one_by_one,
+        f"a batch in a block of {block}": in_blocks,
+        "a round's fresh steps": lambda: replay.gather(fresh, 1),
+        "the same without next observations": lambda: replay.gather(fresh, 1, with_next=False),
+    }
+    return milliseconds(ways, timing)
+
+
+def broadcasting(task, timing):
+    method = build_method("BootstrapDQN", task, BootstrapSettings(prior_scale=3), 0)
+    sender = Sender(SimpleNamespace(method=method), remote=True)
+    packs = {"with the prior": lambda: as_arrays(method.acting_state())}
+    packs["without"] = lambda: sender.pack().weights
+    sizes = {name: sum(a.nbytes for a in pack().values()) / 1e6 for name, pack in packs.items()}
+    ways = {f"{name}, {sizes[name]:.0f} MB": lambda p=p: ray.put(p()) for name, p in packs.items()}
+    return milliseconds(ways, timing)
+
+
+def refitting(timing):
+    features = torch.rand(18, 2000, 512, dtype=torch.float64)
+    gram = features.mT @ features
+    ways = {"eigh": covariance_root, "Cholesky": triangular_root}
+    return milliseconds({n: lambda f=f: f(gram, 1e-3, 1) for n, f in ways.items()}, timing)
+
+
+class RecordedRunner:
+    def __init__(self, fragments, stream):
+        self.fragments = repeating(fragments, stream)
+
+    def collect(self, request, parcel):
+        return Reply(request, next(self.fragments), 0.0)
+
+
+class IdleCard:
+    """Work is queued and takes its time, as on a GPU, while the host goes on."""
+
+    def __init__(self, replay, on_host):
+        self.replay, self.on_host, self.busy_until, self.ends = replay, on_host, 0.0, [0.0] * 2
+
+    def batches(self, ids, noise):
+        task = self.replay.task
+        for block in ids.split(BLOCK_BYTES // (BATCH * (task.stack + 1) * task.frame_bytes)):
+            if self.on_host:
+                self.wait(self.ends[-2])
+                self.replay.gather(block, 1)
+            yield from zip(block)
+            self.ends = [self.ends[-1], self.busy_until]
+
+    def update(self, *batch):
+        self.busy_until = max(self.busy_until, time.perf_counter()) + UPDATE_S
+
+    def wait(self, until=None):
+        time.sleep(max(0, (self.busy_until if until is None else until) - time.perf_counter()))
+
+
+def rounds_of(replay, runners, on_host, count):
+    """The time in which the GPU would have no update to do, as a share of the updates' time."""
+    trainer, card = make_trainer(replay.task, replay), IdleCard(replay, on_host)
+    settings = RunSettings(
+        num_env_runners=RUNNERS, num_envs_per_env_runner=ENVS, num_gpus_per_learner=1
+    )
+    rounds, tally = Rounds(None, runners, settings, lambda: False), Tally(100, ())
+    method, counters, fetch = trainer.method, trainer.counters, trainer.fetch
+    sender, features = (
+        Sender(SimpleNamespace(method=method), True),
+        torch.rand(2 * GPU_ROUND_STEPS, 64),
+    )
+    stand_ins = [
+        (trainer.update, "batches", card.batches),
+        (trainer.update, "_step", card.update),
+        (trainer, "_collect_totals", lambda _: card.wait()),
+        (trainer, "fetch", lambda ids, **keys: fetch(ids, **keys).ids if on_host else ids),
+        (trainer.target, "load_state_dict", lambda _: None),
+        (method, "observe", lambda ids, *_: method.posterior.observe(features[: ids.numel()])),
+    ]
+    shares, parts = [], []
+    with ExitStack() as stack:
+        for stand_in in stand_ins:
+            stack.enter_context(patch.object(*stand_in))
+        for _ in range(3 + count):
+            trainer.seconds.clear()
+            start, before = time.perf_counter(), counters.updates
+            with trainer.timed("broadcast"):
+                parcel = sender.pack()
+            with trainer.timed("Ray"):
+                replies = rounds.next_round(parcel, counters.steps, counters.updates)
+            tally.add(replies, counters)
+            trainer.learn([reply.fragment for reply in replies])
+            busy = (counters.updates - before) * UPDATE_S
+            shares.append((time.perf_counter() - start) / busy - 1)
+            parts.append({**trainer.seconds, "update": trainer.seconds["update"] - busy})
+    times = {key: round(1000 * np.median([p[key] for p in parts[3:]]), 1) for key in parts[0]}
+    return {"share": np.percentile(shares[3:], [25, 50, 75]).round(3).tolist(), "ms": times}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--turns", type=int, default=5)
+    turns = parser.parse_args().turns
+    prepare_environment(options := RayOptions(num_cpus=RUNNERS))
+    torch.set_num_threads(1)
+    brief, ring = Timing(turns, 0.3), full_replay(torch.device("cpu"))
+    print(json.dumps(hardware()))
+    print("gathering, ms:", gathering(ring, brief))
+    print("BDQN's 18 covariances, ms:", refitting(brief))
+    with ray_session(options):
+        print("Bootstrap+Prior's broadcast, ms:", broadcasting(ring.task, brief))
+        _, recorded = record(round(GPU_ROUND_STEPS / RUNNERS / ENVS), 4)
+        actors = {n: ray.remote(RecordedRunner).remote(recorded, n) for n in range(1, RUNNERS + 1)}
+        ray.get([actor.__ray_ready__.remote() for actor in actors.values()])
+        for place in ("the GPU", "the host"):
+            print(
+                f"a round with replay on {place}:",
+                rounds_of(ring, actors, "host" in place, 6 * turns),
+            )
