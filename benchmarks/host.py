@@ -6,8 +6,10 @@ from 14 runners through Ray, and replaces the GPU's work by a wait. That is no m
 
 import argparse
 import json
+import math
 import time
-from contextlib import ExitStack
+from collections import deque
+from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -19,7 +21,7 @@ from benchmarks.recorded import ENVS, full_replay, make_trainer, record, repeati
 from benchmarks.throughput import hardware
 from benchmarks.turns import Contestant, Timing, spread, take_turns
 from su_rllib.agent.blueprint import build_method
-from su_rllib.agent.update import BLOCK_BYTES
+from su_rllib.agent.update import BLOCK_BYTES, BLOCKS_AHEAD
 from su_rllib.core.posterior import covariance_root, triangular_root
 from su_rllib.experiment.session.ray_session import RayOptions, prepare_environment, ray_session
 from su_rllib.methods.bootstrap import BootstrapSettings
@@ -32,7 +34,9 @@ from su_rllib.rllib.settings import GPU_ROUND_STEPS, RunSettings
 
 UPDATE_S = 0.39e-3  # of batch 32, captured, on an H100
 RUNNERS = 14
+CARD = torch.device("meta")
 BATCH = 32
+PLAYING_S = 0.2  # before a runner answers
 
 
 def milliseconds(ways, timing):
@@ -43,6 +47,21 @@ def milliseconds(ways, timing):
 
     rates = take_turns({name: Contestant(counting(way)) for name, way in ways.items()}, timing)
     return {name: round(spread(1000 / rate)["median"], 3) for name, rate in rates.items()}
+
+
+@contextmanager
+def uploads_to_nowhere():
+    """`CARD` takes no data. One buffer stands for the pinned memory that torch would reuse."""
+    empty, buffer = torch.empty, torch.zeros(2**27, dtype=torch.uint8)
+
+    def allocate(shape, pin_memory=False, **keys):
+        return buffer[: math.prod(shape)].view(shape) if pin_memory else empty(shape, **keys)
+
+    with (
+        patch("torch.empty", allocate),
+        patch.object(torch.Tensor, "pin_memory", torch.Tensor.clone),
+    ):
+        yield
 
 
 def gathering(replay, timing):
@@ -58,17 +77,18 @@ def gathering(replay, timing):
         return [each.contiguous().clone() for each in replay.gather(replay.draw_ids(rng, BATCH), 1)]
 
     def in_blocks():
-        return len(replay.gather(replay.draw_ids(rng, block, BATCH), 1).ids)
+        return len(replay.gather(replay.draw_ids(rng, block, BATCH), 1, device=CARD).ids)
 
     fresh = torch.arange(replay.added - GPU_ROUND_STEPS, replay.added)
     ways = {
         "a batch by indexing, then copied": indexed,
         "a batch by index_select, then copied": one_by_one,
         f"a batch in a block of {block}": in_blocks,
-        "a round's fresh steps": lambda: replay.gather(fresh, 1),
-        "the same without next observations": lambda: replay.gather(fresh, 1, with_next=False),
+        "a round's fresh steps, as whole stacks": lambda: replay.gather(fresh, 1),
+        "each frame once, and no s′": lambda: replay.gather(fresh, 1, 1, CARD, with_next=False),
     }
-    return milliseconds(ways, timing)
+    with uploads_to_nowhere():
+        return milliseconds(ways, timing)
 
 
 def broadcasting(task, timing):
@@ -93,6 +113,7 @@ class RecordedRunner:
         self.fragments = repeating(fragments, stream)
 
     def collect(self, request, parcel):
+        time.sleep(PLAYING_S)
         return Reply(request, next(self.fragments), 0.0)
 
 
@@ -100,16 +121,17 @@ class IdleCard:
     """Work is queued and takes its time, as on a GPU, while the host goes on."""
 
     def __init__(self, replay, on_host):
-        self.replay, self.on_host, self.busy_until, self.ends = replay, on_host, 0.0, [0.0] * 2
+        self.replay, self.on_host, self.busy_until = replay, on_host, 0.0
+        self.ends = deque([0.0], BLOCKS_AHEAD)
 
     def batches(self, ids, noise):
         task = self.replay.task
         for block in ids.split(BLOCK_BYTES // (BATCH * (task.stack + 1) * task.frame_bytes)):
             if self.on_host:
-                self.wait(self.ends[-2])
-                self.replay.gather(block, 1)
+                self.wait(self.ends[0])
+                self.replay.gather(block, 1, device=CARD)
             yield from zip(block)
-            self.ends = [self.ends[-1], self.busy_until]
+            self.ends.append(self.busy_until)
 
     def update(self, *batch):
         self.busy_until = max(self.busy_until, time.perf_counter()) + UPDATE_S
@@ -125,7 +147,13 @@ def rounds_of(replay, runners, on_host, count):
         num_env_runners=RUNNERS, num_envs_per_env_runner=ENVS, num_gpus_per_learner=1
     )
     rounds, tally = Rounds(None, runners, settings, lambda: False), Tally(100, ())
-    method, counters, fetch = trainer.method, trainer.counters, trainer.fetch
+    method, counters = trainer.method, trainer.counters
+
+    def fetch(ids, with_next):
+        if on_host:
+            replay.gather(ids, 1, device=CARD, with_next=with_next)
+        return ids
+
     sender, features = (
         Sender(SimpleNamespace(method=method), True),
         torch.rand(2 * GPU_ROUND_STEPS, 64),
@@ -134,12 +162,12 @@ def rounds_of(replay, runners, on_host, count):
         (trainer.update, "batches", card.batches),
         (trainer.update, "_step", card.update),
         (trainer, "_collect_totals", lambda _: card.wait()),
-        (trainer, "fetch", lambda ids, **keys: fetch(ids, **keys).ids if on_host else ids),
+        (trainer, "fetch", fetch),
         (trainer.target, "load_state_dict", lambda _: None),
         (method, "observe", lambda ids, *_: method.posterior.observe(features[: ids.numel()])),
     ]
     shares, parts = [], []
-    with ExitStack() as stack:
+    with uploads_to_nowhere(), ExitStack() as stack:
         for stand_in in stand_ins:
             stack.enter_context(patch.object(*stand_in))
         for _ in range(3 + count):
@@ -154,7 +182,9 @@ def rounds_of(replay, runners, on_host, count):
             busy = (counters.updates - before) * UPDATE_S
             shares.append((time.perf_counter() - start) / busy - 1)
             parts.append({**trainer.seconds, "update": trainer.seconds["update"] - busy})
-    times = {key: round(1000 * np.median([p[key] for p in parts[3:]]), 1) for key in parts[0]}
+    times = {
+        key: round(1000 * float(np.median([p[key] for p in parts[3:]])), 1) for key in parts[0]
+    }
     return {"share": np.percentile(shares[3:], [25, 50, 75]).round(3).tolist(), "ms": times}
 
 

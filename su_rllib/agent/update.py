@@ -22,8 +22,8 @@ from su_rllib.replay.ring import Replay
 logger = logging.getLogger(__name__)
 
 MODES = ("compiled", "captured", "eager")  # fastest first
-BLOCK_BYTES = 2**23  # of batches that the host gathers at once
-BLOCKS_AHEAD = 2  # of the GPU, which bounds the pinned memory
+BLOCK_BYTES = 2**24  # of batches that the host gathers at once
+BLOCKS_AHEAD = 4  # of the GPU, which bounds the pinned memory
 
 
 class UpdateModeError(RuntimeError):

@@ -173,12 +173,17 @@ class Replay:
         slots = torch.where(frame_ids == BLANK, self.slots, frame_ids % self.slots).flatten()
         if device.type == self.device.type:
             frames = self.frames.index_select(0, slots)
-        else:  # straight into pinned memory, which torch reuses once the copy is done
-            shape = (len(slots), *self.task.frame_shape)
-            pinned = torch.empty(shape, dtype=self.frames.dtype, pin_memory=True)
-            frames = torch.index_select(self.frames, 0, slots, out=pinned)
-            frames = frames.to(device, non_blocking=True)
+        else:
+            frames = self._uploaded(slots, device)
         return frames.view(*frame_ids.shape, *self.task.frame_shape)
+
+    def _uploaded(self, slots: Tensor, device: torch.device) -> Tensor:
+        """Each frame crosses once, from pinned memory, which torch reuses when the copy is done."""
+        distinct, places = slots.unique(return_inverse=True)
+        shape = (len(distinct), *self.task.frame_shape)
+        pinned = torch.empty(shape, dtype=self.frames.dtype, pin_memory=True)
+        torch.index_select(self.frames, 0, distinct, out=pinned)
+        return pinned.to(device, non_blocking=True).index_select(0, to_device(places, device))
 
     def _link(self, tail: Tail, onward: int) -> None:
         """Join a stream's last steps, where they are still held, to those that follow them."""
