@@ -11,6 +11,7 @@ from su_rllib.core.targets import segment_returns
 from su_rllib.core.task import Task
 from su_rllib.core.torso_settings import TorsoSettings
 from su_rllib.core.torsos import make_torso
+from su_rllib.core.torsos.base import norm_layer
 
 
 @pytest.mark.parametrize(
@@ -96,6 +97,13 @@ def test_a_normaliser_worked_by_hand():
     expected = torch.tensor([[2 / (8 / 3) ** 0.5, 2, -1 / 2**0.5]])  # a constant keeps its scale
     torch.testing.assert_close(normalizer(inputs), expected)
     assert inputs[0, 0] == 1e6 + 4
+
+
+def test_members_are_normalised_as_by_the_group_norm_whose_weights_they_load():
+    torch.manual_seed(0)
+    plain, ours, hidden = torch.nn.GroupNorm(3, 12), norm_layer(12, 3), torch.randn(5, 12)
+    ours.load_state_dict({name: w.data.normal_() for name, w in plain.named_parameters()})
+    torch.testing.assert_close(ours(hidden), plain(hidden))
 
 
 @pytest.mark.parametrize("layer_norm", [False, True])

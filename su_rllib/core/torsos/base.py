@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from su_rllib.core.scaling import Normalizer, Scaler
 from su_rllib.core.task import Task
@@ -20,9 +21,18 @@ def xavier_linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:
     return layer
 
 
-def norm_layer(width: int, members: int = 1) -> nn.Module:
+class MemberNorm(nn.GroupNorm):
     """An ensemble's members lie side by side in one layer, and each is normalised alone."""
-    return nn.LayerNorm(width) if members == 1 else nn.GroupNorm(members, width)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        # GroupNorm's own backward pass takes four times as long on a CPU.
+        apart = hidden.unflatten(1, (self.num_groups, -1))
+        normalised = F.layer_norm(apart, [self.num_channels // self.num_groups])
+        return torch.addcmul(self.bias, normalised.flatten(1), self.weight)
+
+
+def norm_layer(width: int, members: int = 1) -> nn.Module:
+    return nn.LayerNorm(width) if members == 1 else MemberNorm(members, width)
 
 
 def relu_layers(sizes: Sequence[int], layer_norm: bool = False, members: int = 1) -> nn.Sequential:
