@@ -24,7 +24,7 @@ class Scale(NamedTuple):
     source: str
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
-        return (scores - self.low) / (self.high - self.low or 1)
+        return (scores - self.low) / (self.high - self.low)
 
     @property
     def is_human(self) -> bool:
@@ -61,7 +61,9 @@ def read_scales(file: AnyPath) -> dict[str, Scale]:
         text = file.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise ValueError(f"{file} is not UTF-8 text") from error
-    reader = csv.reader(io.StringIO(text, newline=None), skipinitialspace=True)
+    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+    lines = io.StringIO(text.replace("\N{NO-BREAK SPACE}", " "), newline=None)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows = ([cell.strip() for cell in row] for row in reader if "".join(row).strip())
     header = [name.lower() for name in next(rows, [])]
     if not set(COLUMNS) <= set(header):
@@ -75,6 +77,8 @@ def read_scales(file: AnyPath) -> dict[str, Scale]:
             task, low, high = cells["task"], float(cells["low"]), float(cells["high"])
         except (KeyError, ValueError):
             raise ValueError(f"{where}: low and high should be numbers") from None
+        if not task:
+            raise ValueError(f"{where} names no task")
         if not (math.isfinite(high - low) and low < high):
             raise ValueError(f"{where}: low should be below high, and both finite")
         scale = Scale(low, high, f"low and high in {file.name}")
@@ -95,4 +99,5 @@ def _seen(comparison: Comparison, task: TaskId) -> Scale:
     for trial in comparison.trials_on(task):
         scores = np.append(trial.scores, [each.mean for each in trial.evaluations])
         ends += [function(scores[np.isfinite(scores)]) for function in (np.min, np.max)]
-    return Scale(float(min(ends)), float(max(ends)), SEEN)
+    low, high = float(min(ends)), float(max(ends))
+    return Scale(low, high if high > low else low + 1, SEEN)

@@ -155,6 +155,12 @@ def test_any_tasks_are_aggregated_and_scores_keep_their_digits(tmp_path):
     assert (float(mean), how) == (pytest.approx((0.98 + 0.25) / 2), "low and high in scales.csv")
 
 
+def test_the_scales_of_a_report_can_be_given_back_though_a_score_never_moved(tmp_path):
+    write_trial(tmp_path / "runs/a", record_of("Sea", 0.5), [(10, 0.5), (20, 0.5)])
+    first = report_of(tmp_path / "runs")
+    assert read_scales(first.folder / "scales.csv")["Sea"][:2] == (0.5, 1.5)
+
+
 def test_scales_are_read_as_people_type_them(tmp_path):
     text = (
         '\ufeff\r\nLow, High ,Task,note\r\n\r\n-1, 1e3, "Sea (a=1, b=2)" ,mine\r\n,,,\r\n0,1,Pole'
@@ -162,7 +168,11 @@ def test_scales_are_read_as_people_type_them(tmp_path):
     (file := tmp_path / "scales.csv").write_bytes(text.encode())
     scales = {name: scale[:2] for name, scale in read_scales(file).items()}
     assert scales == {"Sea (a=1, b=2)": (-1, 1000), "Pole": (0, 1)}
+    for mark in ";\t":
+        file.write_text("task|low|high\nSea\xa0(a=1, b=2)|-1|1e3".replace("|", mark), "utf-8")
+        assert read_scales(file)["Sea (a=1, b=2)"][:2] == (-1, 1000)
     faults = {
+        ",0,1": "line 2 names no task",
         "Sea,0": "line 2: low and high should be numbers",
         "Sea,1,1": "low should be below high",
         "Sea,0,nan": "both finite",
