@@ -17,7 +17,7 @@ import numpy as np
 import ray
 import torch
 
-from benchmarks.recorded import ENVS, full_replay, make_trainer, record, repeating
+from benchmarks.recorded import ENVS, fill, full_replay, make_trainer, record, repeating
 from benchmarks.throughput import hardware
 from benchmarks.turns import Contestant, Timing, spread, take_turns
 from su_rllib.agent.blueprint import build_method
@@ -25,6 +25,7 @@ from su_rllib.agent.update import BLOCK_BYTES, BLOCKS_AHEAD
 from su_rllib.core.posterior import covariance_root, triangular_root
 from su_rllib.experiment.session.ray_session import RayOptions, prepare_environment, ray_session
 from su_rllib.methods.bootstrap import BootstrapSettings
+from su_rllib.replay.ring import Replay
 from su_rllib.rllib.broadcast import Sender
 from su_rllib.rllib.env_runner import Reply
 from su_rllib.rllib.module import as_arrays
@@ -89,6 +90,18 @@ def gathering(replay, timing):
     }
     with uploads_to_nowhere():
         return milliseconds(ways, timing)
+
+
+def ring_sizes(full, timing):
+    """Whether a ring that fits the caches would flatter the bare update."""
+    small = Replay(full.task, 20_000, torch.device("cpu"))
+    fill(small, repeating(record(64, 8)[1]), small.capacity)
+    rng, ways = np.random.default_rng(0), {}
+    for ring in (small, full):
+        trainer, size = make_trainer(ring.task, ring), f"{ring.capacity:,} steps"
+        ways[f"a gather, {size}"] = lambda r=ring: r.gather(r.draw_ids(rng, BATCH), 1)
+        ways[f"an update, {size}"] = lambda t=trainer: t.train(1)
+    return milliseconds(ways, timing)
 
 
 def broadcasting(task, timing):
@@ -197,6 +210,7 @@ if __name__ == "__main__":
     brief, ring = Timing(turns, 0.3), full_replay(torch.device("cpu"))
     print(json.dumps(hardware()))
     print("gathering, ms:", gathering(ring, brief))
+    print("a small ring and a full one, ms:", ring_sizes(ring, Timing(5 * turns, 0.3)))
     print("BDQN's 18 covariances, ms:", refitting(brief))
     with ray_session(options):
         print("Bootstrap+Prior's broadcast, ms:", broadcasting(ring.task, brief))
