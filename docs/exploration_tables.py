@@ -1,11 +1,134 @@
 """The tables of the studies of exploration, from the points that docs/curves keeps of them."""
 
 import json
+from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
+
 KEPT = Path(__file__).with_name("curves") / "exploration"
+METHODS = ("SU + novelty", "SU", "Double DQN", "Bootstrap+Prior")
+AIMS = {"Mountain Car": 0.9, "Swing-up": 600}
+PUBLISHED_DQN = {"Asterix": 7, "Breakout": 9, "Freeway": 48, "Seaquest": 1, "SpaceInvaders": 33}
+"""At 1M steps, read from the plots of Young and Tian (2019)."""
 
 
 def records(study, folder=KEPT):
     file = folder / f"{study}.jsonl"
     return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
+
+
+def by_task(*studies):
+    """{task: {method: its runs, by seed}}"""
+    tasks = defaultdict(lambda: defaultdict(list))
+    runs = [run for study in studies for run in records(study)]
+    for run in sorted(runs, key=lambda run: run["seed"]):
+        tasks[run["task"]][run["method"]].append(run)
+    return {task: tasks[task] for task in sorted(tasks)}
+
+
+def in_order(*studies):
+    for task, methods in by_task(*studies).items():
+        yield from ((task, method, methods[method]) for method in METHODS if method in methods)
+
+
+def sparse():
+    header = ("Task", "Method", "Last score, seeds 1 to 5", "Seeds that reach the aim")
+    rows = [
+        (
+            task,
+            method,
+            _last_scores(runs),
+            str(sum(_best(run) >= AIMS[task] for run in runs)),
+            _number(np.mean([run["greedy_score"] for run in runs])),
+            _first_reward(runs),
+        )
+        for task, method, runs in in_order("sparse")
+    ]
+    return (*header, "Greedy", "First reward"), rows
+
+
+def tuning():
+    rows = []
+    for task, method, runs in in_order("tuning"):
+        key = [*runs[0]["keys"]][-1]
+        runs.sort(key=lambda run: run["keys"][key])
+        values = ", ".join(f"{run['keys'][key]:g}" for run in runs)
+        rows.append((task, method, f"`{key}`: {values}", _last_scores(runs)))
+    return ("Task", "Method", "Tried", "Last scores"), rows
+
+
+def posterior():
+    real = by_task("sparse", "minatar", "atari")
+    rows = [
+        (task, *map(_last_scores, (real[task]["SU"], ablated["prior"], ablated["mean"])))
+        for task, ablated in by_task("posterior").items()
+    ]
+    return ("Task", "The real covariance", "The prior's", "The mean alone"), rows
+
+
+def minatar():
+    rows = [
+        (game, _last_scores(of["SU"]), _last_scores(of["Double DQN"]), str(PUBLISHED_DQN[game]))
+        for game, of in by_task("minatar").items()
+    ]
+    return ("Game", "SU", "Double DQN", "Published DQN"), rows
+
+
+def untuned():
+    rows = [
+        (task, method, _last_scores([run]), _number(run["greedy_score"]), _first_reward([run]))
+        for task, method, (run,) in in_order("door_key", "atari")
+    ]
+    return ("Task", "Method", "Last score", "Greedy", "First reward"), rows
+
+
+def deep_sea():
+    rows = []
+    for kind, runs in _sweeps("deep_sea").items():
+        solved = [f"{runs[index]['solved_at'] or 0:,}" for index in range(0, 21, 5)]
+        cells = ["unsolved" if cell == "0" else cell for cell in solved]
+        rows.append((f"`{kind}`", *_bsuite_score(runs), *cells))
+    return ("Task", "Sizes", "bsuite's score", "10", "20", "30", "40", "50"), rows
+
+
+def sweep():
+    (runs,) = _sweeps("sweep").values()
+    last = [_number(runs[index]["scores"][-1]) for index in (0, 5, 10, 15, 19)]
+    header = ("Difficulties", "bsuite's score", "0", "5", "10", "15", "19")
+    return header, [(*_bsuite_score(runs), *last)]
+
+
+TABLES = {
+    table.__name__: table
+    for table in (sparse, tuning, posterior, minatar, untuned, deep_sea, sweep)
+}
+
+
+def _sweeps(study):
+    kinds = defaultdict(dict)
+    for run in records(study):
+        kind, index = run["task"].split("/")
+        kinds[kind][int(index)] = run
+    return dict(sorted(kinds.items()))
+
+
+def _bsuite_score(runs):
+    return str(len(runs)), f"{np.mean([run['bsuite_score'] for run in runs.values()]):.2f}"
+
+
+def _best(run):
+    return max(score for score in run["scores"] if score is not None)
+
+
+def _last_scores(runs):
+    return ", ".join(_number(run["scores"][-1]) for run in runs)
+
+
+def _first_reward(runs):
+    median = np.median([run["first_reward_step"] or np.inf for run in runs])
+    return f"{median:,.0f}" if np.isfinite(median) else "never"
+
+
+def _number(score):
+    return f"{score + 0.0:.{0 if abs(score) >= 100 else 1 if abs(score) > 2 else 2}f}"

@@ -7,7 +7,7 @@ from pathlib import Path
 import typer.main
 from pydantic import BaseModel
 
-from docs import atari_tables, python_reference
+from docs import atari_tables, exploration_tables, python_reference
 from su_rllib.cli.app import app
 from su_rllib.core.settings import FIXED
 from su_rllib.envs.atari import AtariProtocol
@@ -83,6 +83,8 @@ def block(name):
         return table(*atari_tables.runs_of(*name.removeprefix("runs of ").split(", ")))
     if name == "lagging runs":
         return table(*atari_tables.lagging_runs())
+    if name.startswith("study of "):
+        return table(*exploration_tables.TABLES[name.removeprefix("study of ")]())
     if name == "Python":
         return python_reference.entries()
     if name == "shared":

@@ -6,7 +6,7 @@ su_mountain_car:
   stop:
     timesteps_total: 100_000
   config:
-    novelty: 3
+    novelty: 2
     normalize_observations: true
     hiddens: [64, 64]
     layer_norm: true

@@ -8,7 +8,7 @@ su_swingup:
   config:
     env_config:
       bsuite_id: cartpole_swingup/10  # of 0 to 19
-    novelty: 3
+    novelty: 2
     hiddens: [64, 64]
     layer_norm: true
 

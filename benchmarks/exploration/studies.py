@@ -3,7 +3,8 @@
 from benchmarks.exploration.runs import Run
 
 SEEDS, TUNING_SEED = (1, 2, 3, 4, 5), 100
-SPARSE_TASKS = {"Mountain Car": "su_mountain_car", "Swing-up": "su_swingup"}
+CAR, SWINGUP = "Mountain Car", "Swing-up"
+SPARSE_TASKS = {CAR: "su_mountain_car", SWINGUP: "su_swingup"}
 METHODS = {
     "SU + novelty": {},
     "SU": {"novelty": 0},
@@ -17,9 +18,59 @@ TRIED = {
     "Bootstrap+Prior": ("prior_scale", (1, 5, 25)),
 }
 """Each method's key for how much it explores, and the values that were tried on each task."""
+CHOSEN = {
+    CAR: {"SU + novelty": 2, "SU": 0.1, "Double DQN": 40_000, "Bootstrap+Prior": 1},
+    SWINGUP: {"SU + novelty": 2, "SU": 1e-3},
+}
+"""The value with the best last score, and among equals the best mean over its curve."""
 
 MINATAR_GAMES = ("Asterix", "Breakout", "Freeway", "Seaquest", "SpaceInvaders")
 MINATAR = {"SU": {}, "Double DQN": {"run": "DoubleDQN", "epsilon_timesteps": 100_000}}
+ATARI = {
+    "stop": {"timesteps_total": 250_000},
+    "min_time_s_per_iteration": 0,
+    "min_sample_timesteps_per_iteration": 10_000,
+}
+SWEEP = {
+    "stop": {"env_runners/num_episodes_lifetime": 1000},
+    "training_intensity": 8,
+    "update_mode": "compiled",
+}
+ABLATIONS = ("prior", "mean")
+
+
+def tuned(task, method):
+    return METHODS[method] | {TRIED[method][0]: CHOSEN[task][method]}
+
+
+def minatar(game, method, seed, keys):
+    return Run("su_minatar", game, method, seed, keys | {"env": f"MinAtar/{game}-v0"})
+
+
+def atari(game, method, keys, example="su_atari_small"):
+    return Run(example, f"Atari {game}", method, 1, keys | ATARI | {"env": game.lower()})
+
+
+def bsuite(example, bsuite_id, method, keys):
+    return Run(example, bsuite_id, method, 1, keys | {"env_config": {"bsuite_id": bsuite_id}})
+
+
+def on_atari(game):
+    yield atari(game, "SU + novelty", {"novelty": 2})
+    yield atari(game, "SU", {})
+    yield atari(game, "Double DQN", {"run": "DoubleDQN"}, "double_dqn_atari_small")
+    yield atari(game, "Bootstrap+Prior", tuned(CAR, "Bootstrap+Prior"))
+
+
+def ablated(sampling):
+    """Their counterparts with the real covariance are in the other studies."""
+    keys = {"sampling": sampling}
+    for seed in SEEDS:
+        yield Run(SPARSE_TASKS[CAR], CAR, sampling, seed, tuned(CAR, "SU") | keys)
+    for seed in SEEDS[:2]:
+        yield minatar("Breakout", sampling, seed, keys)
+    yield atari("Freeway", sampling, keys)
+
 
 STUDIES = {
     "tuning": [
@@ -28,10 +79,30 @@ STUDIES = {
         for method, (key, values) in TRIED.items()
         for value in values
     ],
+    "sparse": [
+        Run(example, task, method, seed, tuned(task, method))
+        for task, example in SPARSE_TASKS.items()
+        for method in CHOSEN[task]
+        for seed in SEEDS
+    ],
+    "sweep": [
+        bsuite("su_swingup", f"cartpole_swingup/{index}", "SU + novelty", SWEEP)
+        for index in range(20)
+    ],
+    "deep_sea": [
+        bsuite("su_bsuite_deep_sea", f"{kind}/{index}", "SU + novelty", {})
+        for index in range(21)
+        for kind in ("deep_sea", "deep_sea_stochastic")
+    ],
     "minatar": [
-        Run("su_minatar", game, method, seed, keys | {"env": f"MinAtar/{game}-v0"})
-        for seed in (1, 2)
+        minatar(game, method, seed, keys)
+        for seed in SEEDS[:2]
         for game in MINATAR_GAMES
         for method, keys in MINATAR.items()
     ],
+    "door_key": [
+        Run("su_door_key", "DoorKey-8x8", method, 1, tuned(CAR, method)) for method in METHODS
+    ],
+    "atari": [*on_atari("Freeway"), *on_atari("Venture")],
+    "posterior": [run for sampling in ABLATIONS for run in ablated(sampling)],
 }

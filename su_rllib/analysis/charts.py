@@ -141,7 +141,7 @@ def _task_chart(
 
     played = "frames" if trials[0].record["protocol"] else "steps"
     panels = [
-        _curves(x_name, y_name, {e.label: [*map(of_trial, e.trials[task])] for e in shown})
+        curves_panel(x_name, y_name, {e.label: [*map(of_trial, e.trials[task])] for e in shown})
         for x_name, of_trial in ((played, curve), (f"{unit} of training", against_time))
     ]
     legend = {e.label: f"{e.label}: {counted(len(e.trials[task]), 'seed')}" for e in shown}
@@ -149,7 +149,7 @@ def _task_chart(
     return Chart(name, panels, legend, OVER_SEEDS + some, name)
 
 
-def _curves(x_name: str, y_name: str, methods: dict[str, list[Curve]]) -> Panel:
+def curves_panel(x_name: str, y_name: str, methods: dict[str, list[Curve]]) -> Panel:
     """Only where every seed has data: the mean would jump as one dropped out."""
     panel, ends = Panel(x_name, y_name), []
     for label, seeds in methods.items():

@@ -44,7 +44,7 @@ class SuccessorSettings(MethodSettings):
     successor_table: Annotated[bool, FIXED] = False
     """Use the paper's tabular network, where ψ̂ is a table. Needs Discrete observations."""
     novelty: Annotated[NonNegativeFloat, FIXED] = 0.0
-    """[Our extension](method.md#novelty): the pull of rarely seen states. Start at 1. 0: none."""
+    """[Our extension](method.md#novelty): the pull of rarely seen states. Try 1 or 2. 0: none."""
 
     @field_validator("feature_norm", mode="before")
     @classmethod
