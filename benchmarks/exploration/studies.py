@@ -20,7 +20,7 @@ TRIED = {
 """Each method's key for how much it explores, and the values that were tried on each task."""
 CHOSEN = {
     CAR: {"SU + novelty": 2, "SU": 0.1, "Double DQN": 40_000, "Bootstrap+Prior": 1},
-    SWINGUP: {"SU + novelty": 2, "SU": 1e-3},
+    SWINGUP: {"SU + novelty": 2, "SU": 1e-3, "Double DQN": 40_000, "Bootstrap+Prior": 1},
 }
 """The value with the best last score, and among equals the best mean over its curve."""
 
@@ -31,11 +31,8 @@ ATARI = {
     "min_time_s_per_iteration": 0,
     "min_sample_timesteps_per_iteration": 10_000,
 }
-SWEEP = {
-    "stop": {"env_runners/num_episodes_lifetime": 1000},
-    "training_intensity": 8,
-    "update_mode": "compiled",
-}
+FASTER = {"update_mode": "compiled"}
+SWEEP = {"stop": {"env_runners/num_episodes_lifetime": 1000}, "training_intensity": 8} | FASTER
 ABLATIONS = ("prior", "mean")
 
 
@@ -80,7 +77,7 @@ STUDIES = {
         for value in values
     ],
     "sparse": [
-        Run(example, task, method, seed, tuned(task, method))
+        Run(example, task, method, seed, tuned(task, method) | (FASTER if task == SWINGUP else {}))
         for task, example in SPARSE_TASKS.items()
         for method in CHOSEN[task]
         for seed in SEEDS

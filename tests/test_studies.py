@@ -1,0 +1,53 @@
+import json
+
+import pytest
+
+from benchmarks.exploration import bsuite_scores
+from benchmarks.exploration.runs import Run
+from benchmarks.exploration.studies import CHOSEN, STUDIES, TRIED
+from docs.exploration_tables import by_task, records
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_each_kept_record_is_one_run_of_its_study(study):
+    kept = records(study)
+    assert [sum(run.is_kept_as(record) for run in STUDIES[study]) for record in kept] == [1] * len(
+        kept
+    )
+    assert len({json.dumps([record[name] for name in Run._fields]) for record in kept}) == len(kept)
+
+
+def test_the_published_values_won_their_tuning():
+    def merit(run):
+        scores = [score for score in run["scores"] if score is not None]
+        return scores[-1], sum(scores) / len(scores)
+
+    winners = {
+        task: {name: max(runs, key=merit)["keys"][TRIED[name][0]] for name, runs in tried.items()}
+        for task, tried in by_task("tuning").items()
+    }
+    assert winners == CHOSEN
+
+
+@pytest.mark.parametrize(
+    ("failures", "stochastic", "solved_at", "score"),
+    [
+        (89, False, 100, 1),
+        (90, False, 120, 1),
+        (1000, False, 1200, 0),
+        (0, True, 100, 1),
+        (80, True, 120, 1),
+        (2000, False, None, 0),
+    ],
+)
+def test_a_deep_sea_is_solved_at_an_episode_that_bsuite_logs(
+    failures, stochastic, solved_at, score
+):
+    bad = [1] * failures + [0] * (2000 - failures)
+    scored = bsuite_scores.deep_sea(bad, 10, stochastic)
+    assert (scored["solved_at"], scored["bsuite_score"]) == (solved_at, score)
+
+
+@pytest.mark.parametrize(("returns", "score"), [([-5, 0], 0), ([0, 140], 0.55), ([900], 1)])
+def test_a_swingup_scores_half_for_its_mean_and_half_for_its_best(returns, score):
+    assert bsuite_scores.swingup(returns) == {"bsuite_score": score}
