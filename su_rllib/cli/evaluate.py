@@ -125,7 +125,7 @@ def _score(scoring: Any) -> dict[str, Any]:
     protocol, source = scoring.protocol(), scoring.source
     say(f"{scoring.path}: {scoring.run} on {protocol['env']} after {scoring.steps:,} steps")
     say(f"  {protocol['summary']}")
-    returns, lengths, cut = scoring.play()
+    returns, lengths, cut, _ = scoring.play()
     mean, *ends = map(float, mean_with_interval(np.array(returns, float)))
     interval = None if math.isnan(ends[0]) else ends
     text = f"  mean {significant(mean)}"

@@ -61,7 +61,8 @@ class BayesianDQN(Method):
         return self._deviations(self.torso(observations))
 
     def draw(self, count: int, rng: np.random.Generator) -> Tensor:
-        noise = standard_normal(rng, len(self.mean), count, self.torso.size)
+        actions, features = self.mean.shape
+        noise = standard_normal(rng, actions, count, features)
         return (noise @ self.root).transpose(0, 1).flatten(1).contiguous()
 
     def explore(

@@ -123,9 +123,9 @@ def test_auto_takes_the_fastest_mode_that_works_and_says_why(run, compiled, mode
     assert [found[key] == expected[key] for key in ("counters", "rng", "actions")] == [True] * 3
 
 
-def test_a_disabled_compiler_is_found_out_at_the_start(monkeypatch):
-    monkeypatch.setattr(torch._dynamo.config, "disable", True)  # as TORCH_COMPILE_DISABLE=1 does
-    with pytest.raises(UpdateModeError, match="cannot be compiled"):
+def test_a_disabled_compiler_is_found_out_at_the_start():
+    disabled = torch._dynamo.config.patch(disable=True)  # as TORCH_COMPILE_DISABLE=1 does
+    with disabled, pytest.raises(UpdateModeError, match="cannot be compiled"):
         Loop(update_mode="compiled")
 
 
