@@ -12,15 +12,14 @@ su_bsuite_deep_sea:
     hiddens: [64]
 
     feature_dim: 16
-    feature_norm: none
     detach_features: true
     prior_variance: 1.0e-4  # θ
 
     gamma: 1.0
-    lr: 5.0e-3
+    lr: 1.0e-2
     train_batch_size: 256
     training_intensity: 24  # samples trained for each step played
-    target_network_update_freq: 0
+    target_network_update_freq: 200
     replay_buffer_config:
       capacity: 20_000
     num_steps_sampled_before_learning_starts: 0

@@ -33,6 +33,14 @@ ATARI = {
 }
 FASTER = {"update_mode": "compiled"}
 SWEEP = {"stop": {"env_runners/num_episodes_lifetime": 1000}, "training_intensity": 8} | FASTER
+REMEDIES = (
+    {},
+    {"resample_interval": 100},
+    {"double_q": True},
+    {"n_step": 5, "lr": 2e-3},
+    {"train_batch_size": 256, "training_intensity": 48},
+)
+"""For the swing-up's slow seeds."""
 ABLATIONS = ("prior", "mean")
 
 
@@ -81,6 +89,11 @@ STUDIES = {
         for task, example in SPARSE_TASKS.items()
         for method in CHOSEN[task]
         for seed in SEEDS
+    ],
+    "remedies": [
+        Run("su_swingup", SWINGUP, "SU + novelty", seed, FASTER | keys)
+        for seed in (101, 102)
+        for keys in REMEDIES
     ],
     "sweep": [
         bsuite("su_swingup", f"cartpole_swingup/{index}", "SU + novelty", SWEEP)
