@@ -4,8 +4,8 @@
 
 Runs go one at a time, since their curves are against the clock: leave the machine idle. A run whose
 points are in docs/curves is passed over, so delete its folder there to redo it. A run that has not
-reached its game's aim when its time is up gets as long again. The runs with long rounds are
-compared by frames alone, and stop at a count of steps.
+reached its game's aim when its time is up gets as long again. The runs with long rounds and
+the full-size network's are compared by frames alone, and stop at a count of steps.
 """
 
 import argparse
@@ -17,16 +17,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.throughput import hardware
-from docs.atari_tables import AIMS, CURVES
+from docs.atari_tables import AIMS, CURVES, GAMES
 from su_rllib.analysis.keys import RECORD, RETURN_MEAN, STEPS
 from su_rllib.analysis.results import find_trials, parse_results
 
 IMAGES = CURVES.with_name("images")
-POINT_KEYS = (STEPS, "time_total_s", RETURN_MEAN, "env_runners/policy_lag_updates")
+POINT_KEYS = (STEPS, "time_total_s", RETURN_MEAN, GAMES, "env_runners/policy_lag_updates")
 SU, DQN = "su_atari_small", "double_dqn_atari_small"
 SEEDS = (1, 2, 3)
 ENVS_PER_RUNNER = 16
-UNTIMED_STEPS = 500_000
+ONE_CORE = {"cpu_bfloat16": True, "num_env_runners": 0, "num_cpus_for_main_process": 1}
+EVALUATED_GAMES = 16
 
 
 class Run(NamedTuple):
@@ -35,6 +36,7 @@ class Run(NamedTuple):
     seed: int
     minutes: int | None = None
     round_steps: int | None = None
+    steps: int = 500_000  # if it has no minutes
 
     @property
     def name(self):
@@ -42,8 +44,8 @@ class Run(NamedTuple):
         return f"{self.example}{rounds}-{self.game}-{self.seed}"
 
     def flags(self):
-        stop = {"time_total_s": 60 * self.minutes} if self.minutes else {STEPS: UNTIMED_STEPS}
-        keys = {"seed": self.seed}
+        stop = {"time_total_s": 60 * self.minutes} if self.minutes else {STEPS: self.steps}
+        keys = {"seed": self.seed} | (ONE_CORE if self == FULL_SIZE else {})
         if self.round_steps:
             length = self.round_steps // ENVS_PER_RUNNER
             keys |= {"num_env_runners": 1, "rollout_fragment_length": length}
@@ -56,7 +58,8 @@ COMPARED = [
     *(Run(SU, game, 1, 20) for game in ("breakout", "boxing", "seaquest")),
 ]
 LAGGING = [Run(SU, "pong", seed, round_steps=4096) for seed in SEEDS]
-RUNS = COMPARED + LAGGING
+FULL_SIZE = Run("su_atari_fast", "enduro", 1, steps=600_000)
+RUNS = [*COMPARED, *LAGGING, FULL_SIZE]
 
 
 def rllib(*arguments):
@@ -74,6 +77,8 @@ def train_to_aim(run, out):
     trial = train(run, out)
     if run.minutes and run.game in AIMS and not (trial.scores >= AIMS[run.game]).any():
         trial = train(run._replace(minutes=2 * run.minutes), out)
+    if run == FULL_SIZE:
+        rllib("evaluate", trial.folder, "--episodes", EVALUATED_GAMES, "--seed", 0, "--save")
     return trial
 
 
@@ -86,10 +91,12 @@ def keep_points(trial, kept, machine):
     kept.mkdir(parents=True, exist_ok=True)
     (kept / "result.json").write_text("".join(json.dumps(point) + "\n" for point in points))
     (kept / RECORD).write_text(json.dumps(record, indent=1) + "\n")
+    for evaluation in trial.glob("evaluation-*.json"):
+        (kept / evaluation.name).write_bytes(evaluation.read_bytes())
 
 
 def draw(out):
-    kept = [CURVES / run.name for run in COMPARED if (CURVES / run.name).exists()]
+    kept = [CURVES / run.name for run in (*COMPARED, FULL_SIZE) if (CURVES / run.name).exists()]
     names = ["--method", "SU: run=SU", "--method", "Double DQN: run=DoubleDQN"]
     rllib("report", *kept, *names, "--out", report := out / "report")
     for picture in report.glob("curves-*.png"):

@@ -4,12 +4,15 @@ from pathlib import Path
 
 import numpy as np
 
+from su_rllib.analysis.keys import RETURN_MEAN, STEPS
 from su_rllib.analysis.results import find_trials, parse_results
 from su_rllib.analysis.wording import millions
 
 CURVES = Path(__file__).parent / "curves"
+GAMES = "env_runners/num_episodes_lifetime"
 AIMS = {"pong": 15, "freeway": 24}
 MARKS = (500_000, 1_000_000, 1_500_000, 2_000_000)  # frames
+FULL_SIZE_MARKS = (200_000, 300_000, 450_000, 550_000, 600_000)  # steps
 
 
 def runs_of(*games):
@@ -40,6 +43,29 @@ def lagging_runs():
         for t in trials
     ]
     return ("Lag in updates", "Seed", *(f"{millions(mark)} frames" for mark in MARKS)), rows
+
+
+def full_size_run():
+    (trial,) = find_trials([CURVES / "su_atari_fast-enduro-1"])
+    points = parse_results((trial.folder / "result.json").read_bytes())
+    steps, games, means = (
+        np.array([p[key] for p in points]) for key in (STEPS, GAMES, RETURN_MEAN)
+    )
+    at_marks = np.searchsorted(steps, FULL_SIZE_MARKS)
+    rows = {"last 100 games": means, "last 16 games": narrowed(games, means, 100, 16)}
+    cells = [(name, *(f"{score:.0f}" for score in row[at_marks])) for name, row in rows.items()]
+    return ("Steps", *(f"{mark:,}" for mark in FULL_SIZE_MARKS)), cells
+
+
+def narrowed(games, means, window, last):
+    """Means over fewer games than were logged. Games that end in one iteration count as equal."""
+    counts, sums = [0], [0.0]
+    for count, mean in zip(games, means, strict=True):
+        if count > counts[-1]:
+            sums.append(mean * min(count, window) + np.interp(count - window, counts, sums))
+            counts.append(count)
+    recent = np.interp(games, counts, sums) - np.interp(games - last, counts, sums)
+    return recent / np.clip(games, 1, last)
 
 
 def _first_at_aim(trial):

@@ -58,6 +58,14 @@ def tuning():
     return ("Task", "Method", "Tried", "Last scores"), rows
 
 
+def remedies():
+    changes = defaultdict(list)
+    for run in records("remedies"):
+        keys = [f"`{key}: {json.dumps(value)}`" for key, value in run["keys"].items()]
+        changes[", ".join(keys[1:]) or "none"].append(run)  # the first is `update_mode`
+    return ("Change", "Last scores"), [(name, _last_scores(of)) for name, of in changes.items()]
+
+
 def posterior():
     real = by_task("sparse", "minatar", "atari")
     rows = [
@@ -101,7 +109,7 @@ def sweep():
 
 TABLES = {
     table.__name__: table
-    for table in (sparse, tuning, posterior, minatar, untuned, deep_sea, sweep)
+    for table in (sparse, tuning, remedies, posterior, minatar, untuned, deep_sea, sweep)
 }
 
 

@@ -81,6 +81,8 @@ def block(name):
         return settings(METHODS[name].settings_class, known=MethodSettings)
     if name.startswith("runs of "):
         return table(*atari_tables.runs_of(*name.removeprefix("runs of ").split(", ")))
+    if name == "full-size run":
+        return table(*atari_tables.full_size_run())
     if name == "lagging runs":
         return table(*atari_tables.lagging_runs())
     if name.startswith("study of "):

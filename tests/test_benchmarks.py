@@ -1,12 +1,14 @@
 import json
 import sys
 
+import numpy as np
 import pytest
 
 from benchmarks import turns
 from benchmarks.atari import keep_points
 from benchmarks.table import with_ceiling
 from benchmarks.turns import Contestant, Timing, spread, take_turns
+from docs.atari_tables import narrowed
 from su_rllib.analysis.results import find_trials
 from tests.support import ROOT, Command
 
@@ -45,6 +47,12 @@ def test_kept_points_draw_the_same_curve_as_the_whole_trial(tmp_path):
     assert kept.record["config"] == whole.record["config"]
     for axis in ("frames", "seconds", "scores"):
         assert getattr(kept, axis) == pytest.approx(getattr(whole, axis), abs=0.005)
+
+
+def test_a_mean_over_fewer_games_is_recovered_from_the_logged_one():
+    scores, games = np.random.default_rng(0).random(30), np.arange(1, 31).repeat(2)
+    logged, wanted = ([scores[:count][-last:].mean() for count in games] for last in (10, 3))
+    assert narrowed(games, logged, 10, 3) == pytest.approx(wanted)
 
 
 @pytest.mark.slow

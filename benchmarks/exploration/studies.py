@@ -1,5 +1,7 @@
 """Every published run of the studies of exploration, and the trials that tuned them."""
 
+from itertools import product
+
 from benchmarks.exploration.runs import Run
 
 SEEDS, TUNING_SEED = (1, 2, 3, 4, 5), 100
@@ -41,7 +43,7 @@ REMEDIES = (
     {"train_batch_size": 256, "training_intensity": 48},
 )
 """For the swing-up's slow seeds."""
-ABLATIONS = ("prior", "mean")
+ABLATIONS = {name: {"sampling": name} for name in ("prior", "mean")}
 
 
 def tuned(task, method):
@@ -67,14 +69,14 @@ def on_atari(game):
     yield atari(game, "Bootstrap+Prior", tuned(CAR, "Bootstrap+Prior"))
 
 
-def ablated(sampling):
+def ablated():
     """Their counterparts with the real covariance are in the other studies."""
-    keys = {"sampling": sampling}
-    for seed in SEEDS:
-        yield Run(SPARSE_TASKS[CAR], CAR, sampling, seed, tuned(CAR, "SU") | keys)
-    for seed in SEEDS[:2]:
-        yield minatar("Breakout", sampling, seed, keys)
-    yield atari("Freeway", sampling, keys)
+    for seed, (name, keys) in product(SEEDS, ABLATIONS.items()):
+        yield Run(SPARSE_TASKS[CAR], CAR, name, seed, tuned(CAR, "SU") | keys)
+    for seed, (name, keys) in product(SEEDS[:2], ABLATIONS.items()):
+        yield minatar("Breakout", name, seed, keys)
+    for name, keys in ABLATIONS.items():
+        yield atari("Freeway", name, keys)
 
 
 STUDIES = {
@@ -114,5 +116,5 @@ STUDIES = {
         Run("su_door_key", "DoorKey-8x8", method, 1, tuned(CAR, method)) for method in METHODS
     ],
     "atari": [*on_atari("Freeway"), *on_atari("Venture")],
-    "posterior": [run for sampling in ABLATIONS for run in ablated(sampling)],
+    "posterior": [*ablated()],
 }
