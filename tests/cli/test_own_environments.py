@@ -117,5 +117,5 @@ def test_one_file_compares_our_method_with_rllibs_and_both_are_scored(tmp_path, 
     )
     assert re.findall(r"status (\d)", output) == [*"002"]
     assert "one of RLlib's own algorithms" in output
-    assert [trial.score("final")["mean"] for trial in find_trials([tmp_path])] == [4, 4]
+    assert [trial.score("final").mean for trial in find_trials([tmp_path])] == [4, 4]
     assert (tmp_path / "stock.gif").exists()

@@ -21,6 +21,7 @@ from su_rllib.agent.checkpoint.folder import FORMAT_VERSION
 from su_rllib.agent.inference.scoring import Scoring, ScoringOptions
 from su_rllib.analysis.results import find_trials
 from su_rllib.methods import METHODS
+from su_rllib.rllib.broadcast import Parcel
 from su_rllib.rllib.nested import leaves
 from tests.odd_envs import Signpost
 from tests.rllib.building import built
@@ -208,22 +209,23 @@ def test_a_runner_goes_on_before_a_slower_one_has_answered(tmp_path):
     went_on = tmp_path / "went on"
 
     def hold_the_first_until_the_second_starts_again(runner):
-        set_weights, calls = runner.policy.set_weights, itertools.count(1)
+        unpack, calls = runner._receiver.unpack, itertools.count(1)
 
-        def at_each_request(weights):
+        def at_each_request(parcel):
             if runner.worker_index == 2 and next(calls) == 2:
                 went_on.touch()
             while runner.worker_index == 1 and not went_on.exists():
                 time.sleep(0.01)
-            set_weights(weights)
+            unpack(parcel)
 
-        runner.policy.set_weights = at_each_request
+        runner._receiver.unpack = at_each_request
 
     with built(num_env_runners=2) as algorithm:
         algorithm.env_runner_group.foreach_env_runner(
             hold_the_first_until_the_second_starts_again, local_env_runner=False
         )
-        size, weights = algorithm.settings.fragment_steps, algorithm.get_policy().get_weights()
+        size = algorithm.settings.fragment_steps
+        weights = Parcel(algorithm.get_policy().get_weights())
         rounds = [algorithm.rounds.next_round(weights, 2 * size * k, 0) for k in range(3)]
     requests = [[(r.request.stream, r.request.first_step // size) for r in each] for each in rounds]
     assert requests == [[(0, 0), (1, 1)], [(0, 2), (1, 3)], [(0, 4), (1, 5)]]
