@@ -34,7 +34,7 @@ class Training:
     def __init__(self, config, threads):
         torch.set_num_threads(threads)
         self.algorithm, self.threads, self.steps = config.build_algo(), threads, 0
-        self._stock_updates = []
+        self._stock_updates, self.updates = [], 0
         if not hasattr(self.algorithm, "trainer"):
             optimizer = self.algorithm.learner_group._learner.get_optimizer()
             optimizer.register_step_post_hook(lambda *_: self._stock_updates.append(None))
@@ -42,14 +42,15 @@ class Training:
             self.train()
         self._start = self.steps, self.updates
 
-    @property
-    def updates(self):
+    def _counter(self):
         ours = getattr(self.algorithm, "trainer", None)
         return ours.counters.updates if ours else len(self._stock_updates)
 
     def train(self):
-        before, self.steps = self.steps, self.algorithm.train()["num_env_steps_sampled_lifetime"]
-        return self.steps - before
+        steps, counter = self.steps, self._counter()  # bare updates move it between the turns
+        self.steps = self.algorithm.train()["num_env_steps_sampled_lifetime"]
+        self.updates += self._counter() - counter
+        return self.steps - steps
 
     def facts(self):
         config, (steps, updates) = self.algorithm.config, self._start
