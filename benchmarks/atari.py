@@ -26,8 +26,7 @@ POINT_KEYS = (STEPS, "time_total_s", RETURN_MEAN, GAMES, "env_runners/policy_lag
 SU, DQN = "su_atari_small", "double_dqn_atari_small"
 SEEDS = (1, 2, 3)
 ENVS_PER_RUNNER = 16
-ONE_CORE = {"cpu_bfloat16": True, "num_env_runners": 0, "num_cpus_for_main_process": 1}
-EVALUATED_GAMES = 16
+ONE_CORE = {"num_env_runners": 0, "num_cpus_for_main_process": 1}
 
 
 class Run(NamedTuple):
@@ -37,6 +36,8 @@ class Run(NamedTuple):
     minutes: int | None = None
     round_steps: int | None = None
     steps: int = 500_000  # if it has no minutes
+    keys: dict | None = None
+    evaluated_games: int = 0
 
     @property
     def name(self):
@@ -45,7 +46,7 @@ class Run(NamedTuple):
 
     def flags(self):
         stop = {"time_total_s": 60 * self.minutes} if self.minutes else {STEPS: self.steps}
-        keys = {"seed": self.seed} | (ONE_CORE if self == FULL_SIZE else {})
+        keys = {"seed": self.seed} | (self.keys or {})
         if self.round_steps:
             length = self.round_steps // ENVS_PER_RUNNER
             keys |= {"num_env_runners": 1, "rollout_fragment_length": length}
@@ -58,7 +59,14 @@ COMPARED = [
     *(Run(SU, game, 1, 20) for game in ("breakout", "boxing", "seaquest")),
 ]
 LAGGING = [Run(SU, "pong", seed, round_steps=4096) for seed in SEEDS]
-FULL_SIZE = Run("su_atari_fast", "enduro", 1, steps=600_000)
+FULL_SIZE = Run(
+    "su_atari_fast",
+    "enduro",
+    1,
+    steps=600_000,
+    keys=ONE_CORE | {"cpu_bfloat16": True},
+    evaluated_games=16,
+)
 RUNS = [*COMPARED, *LAGGING, FULL_SIZE]
 
 
@@ -77,8 +85,8 @@ def train_to_aim(run, out):
     trial = train(run, out)
     if run.minutes and run.game in AIMS and not (trial.scores >= AIMS[run.game]).any():
         trial = train(run._replace(minutes=2 * run.minutes), out)
-    if run == FULL_SIZE:
-        rllib("evaluate", trial.folder, "--episodes", EVALUATED_GAMES, "--seed", 0, "--save")
+    if run.evaluated_games:
+        rllib("evaluate", trial.folder, "--episodes", run.evaluated_games, "--seed", 0, "--save")
     return trial
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 from ray.tune.utils import flatten_dict
 
+from benchmarks.atari import ONE_CORE
 from benchmarks.exploration import bsuite_scores
 from su_rllib.analysis.keys import RETURN_MEAN, STEPS
 from su_rllib.experiment.spec.check_experiment import plan
@@ -19,7 +20,6 @@ from su_rllib.rllib.algorithms import algorithm_class
 from su_rllib.rllib.episode_log import EPISODES
 from su_rllib.rllib.settings import settings_class
 
-ONE_CORE = {"num_env_runners": 0, "num_cpus_for_main_process": 1, "num_gpus_per_learner": 0}
 POINTS = 40
 
 
@@ -43,7 +43,7 @@ def configure(run):
     name, env = changes.pop("run", "SU"), changes.pop("env", trial.env_name)
     stop = changes.pop("stop", trial.stop)
     keys = {k: v for k, v in trial.config.items() if k in settings_class(name).model_fields}
-    keys |= ONE_CORE | {"seed": run.seed, "episode_log": True} | changes
+    keys |= ONE_CORE | {"num_gpus_per_learner": 0, "seed": run.seed, "episode_log": True} | changes
     config = algorithm_class(name).get_default_config().update_from_dict(keys).environment(env)
     config._step_limit = stop.get("timesteps_total")
     return config, stop
