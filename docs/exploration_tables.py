@@ -40,7 +40,7 @@ def sparse():
             method,
             _last_scores(runs),
             str(sum(_best(run) >= AIMS[task] for run in runs)),
-            _number(np.mean([run["greedy_score"] for run in runs])),
+            _greedy(runs),
             _first_reward(runs),
         )
         for task, method, runs in in_order("sparse")
@@ -61,9 +61,18 @@ def tuning():
 def remedies():
     changes = defaultdict(list)
     for run in records("remedies"):
-        keys = [f"`{key}: {json.dumps(value)}`" for key, value in run["keys"].items()]
-        changes[", ".join(keys[1:]) or "none"].append(run)  # the first is `update_mode`
+        keys = {key: value for key, value in run["keys"].items() if key != "update_mode"}
+        name = ", ".join(f"`{key}: {json.dumps(value)}`" for key, value in keys.items())
+        changes[name or "none"].append(run)
     return ("Change", "Last scores"), [(name, _last_scores(of)) for name, of in changes.items()]
+
+
+def views():
+    rows = [
+        (task, method, _last_scores(runs), _greedy(runs), _first_reward(runs))
+        for task, method, runs in in_order("views")
+    ]
+    return ("Task", "Method", "Last score, seeds 1 to 3", "Greedy", "First reward"), rows
 
 
 def posterior():
@@ -85,8 +94,8 @@ def minatar():
 
 def untuned():
     rows = [
-        (task, method, _last_scores([run]), _number(run["greedy_score"]), _first_reward([run]))
-        for task, method, (run,) in in_order("door_key", "atari")
+        (task, method, _last_scores(runs), _greedy(runs), _first_reward(runs))
+        for task, method, runs in in_order("door_key", "atari")
     ]
     return ("Task", "Method", "Last score", "Greedy", "First reward"), rows
 
@@ -109,7 +118,7 @@ def sweep():
 
 TABLES = {
     table.__name__: table
-    for table in (sparse, tuning, remedies, posterior, minatar, untuned, deep_sea, sweep)
+    for table in (sparse, tuning, remedies, views, posterior, minatar, untuned, deep_sea, sweep)
 }
 
 
@@ -131,6 +140,10 @@ def _best(run):
 
 def _last_scores(runs):
     return ", ".join(_number(run["scores"][-1]) for run in runs)
+
+
+def _greedy(runs):
+    return _number(np.mean([run["greedy_score"] for run in runs]))
 
 
 def _first_reward(runs):

@@ -35,14 +35,20 @@ ATARI = {
 }
 FASTER = {"update_mode": "compiled"}
 SWEEP = {"stop": {"env_runners/num_episodes_lifetime": 1000}, "training_intensity": 8} | FASTER
+LARGER_BATCH = {"train_batch_size": 256, "training_intensity": 48}
 REMEDIES = (
     {},
     {"resample_interval": 100},
     {"double_q": True},
     {"n_step": 5, "lr": 2e-3},
-    {"train_batch_size": 256, "training_intensity": 48},
+    LARGER_BATCH,
 )
 """For the swing-up's slow seeds."""
+VIEWS = {
+    "in other units": "InOtherUnits",
+    "beside 8 noisy sensors": "BesideNoise",
+    "as a 12×12 picture": "AsPicture",
+}
 ABLATIONS = {name: {"sampling": name} for name in ("prior", "mean")}
 
 
@@ -60,6 +66,12 @@ def atari(game, method, keys, example="su_atari_small"):
 
 def bsuite(example, bsuite_id, method, keys):
     return Run(example, bsuite_id, method, 1, keys | {"env_config": {"bsuite_id": bsuite_id}})
+
+
+def car_seen(view, method, seed):
+    wrappers = ["su_rllib.envs.PayAtGoal", f"benchmarks.exploration.views.{VIEWS[view]}"]
+    keys = tuned(CAR, method) | {"wrappers": wrappers}
+    return Run(SPARSE_TASKS[CAR], f"{CAR} {view}", method, seed, keys)
 
 
 def on_atari(game):
@@ -96,6 +108,15 @@ STUDIES = {
         Run("su_swingup", SWINGUP, "SU + novelty", seed, FASTER | keys)
         for seed in (101, 102)
         for keys in REMEDIES
+    ],
+    "larger_batch": [
+        Run("su_swingup", SWINGUP, "SU + novelty", seed, FASTER | LARGER_BATCH) for seed in SEEDS
+    ],
+    "views": [
+        car_seen(view, method, seed)
+        for seed in SEEDS[:3]
+        for view in VIEWS
+        for method in ("SU + novelty", "SU")
     ],
     "sweep": [
         bsuite("su_swingup", f"cartpole_swingup/{index}", "SU + novelty", SWEEP)
