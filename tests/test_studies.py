@@ -37,15 +37,23 @@ def test_the_published_values_won_their_tuning():
         (1000, False, 1200, 0),
         (0, True, 100, 1),
         (80, True, 120, 1),
-        (2000, False, None, 0),
+        (8999, False, 10_000, 0),
+        (9000, False, None, 0),
+        (8000, True, None, 0),
     ],
 )
 def test_a_deep_sea_is_solved_at_an_episode_that_bsuite_logs(
     failures, stochastic, solved_at, score
 ):
-    bad = [1] * failures + [0] * (2000 - failures)
+    bad = [1] * failures + [0] * (10_000 - failures)
     scored = bsuite_scores.deep_sea(bad, 10, stochastic)
     assert (scored["solved_at"], scored["bsuite_score"]) == (solved_at, score)
+
+
+@pytest.mark.parametrize(("stochastic", "too_many"), [(False, 9000), (True, 8000)])
+def test_a_deep_sea_has_no_score_while_it_could_still_be_solved(stochastic, too_many):
+    assert bsuite_scores.deep_sea([1] * (too_many - 1), 50, stochastic) == {}
+    assert bsuite_scores.deep_sea([1] * too_many, 50, stochastic)["bsuite_score"] == 0
 
 
 @pytest.mark.parametrize(("returns", "score"), [([-5, 0], 0), ([0, 140], 0.55), ([900], 1)])

@@ -27,9 +27,14 @@ def swingup(returns):
 
 
 def deep_sea(bad, size, stochastic):
-    """Solved once few enough of all episodes so far left the best path; it scores if in time."""
+    """Solved once few enough of all episodes so far left the best path; it scores if in time.
+
+    There is no score while more episodes could change it.
+    """
     earliest, threshold = (100, 0.8) if stochastic else (1, 0.9)
     counts = (count for count in LOGGED_EPISODES if earliest <= count <= len(bad))
     solved = next((count for count in counts if np.mean(bad[:count]) < threshold), None)
+    if solved is None and sum(bad) < threshold * DEEP_SEA_EPISODES:
+        return {}
     in_time = solved is not None and solved < 2**size + 100
     return {"episodes": len(bad), "solved_at": solved, "bsuite_score": float(in_time)}

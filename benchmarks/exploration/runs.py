@@ -50,13 +50,13 @@ def configure(run):
 
 
 def train(run):
-    """What is kept of it. A deep sea stops once bsuite counts it as solved."""
+    """What is kept of it. A task of bsuite stops once its score is settled."""
     torch.set_num_threads(1)
     (config, stop), results, start = configure(run), [], time.process_time()
     algorithm = config.build_algo()
     try:
         bsuite_id, scored = config.env_config.get("bsuite_id"), {}
-        while not (results and reached(stop, results[-1])) and not scored.get("solved_at"):
+        while not (results and reached(stop, results[-1])) and not scored:
             results.append(flatten_dict(algorithm.train()))
             if bsuite_id and (log := Path(algorithm.logdir, EPISODES)).exists():
                 episodes = [json.loads(line) for line in log.read_text().splitlines()]
