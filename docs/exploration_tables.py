@@ -39,7 +39,7 @@ def sparse():
             task,
             method,
             _last_scores(runs),
-            str(sum(_best(run) >= AIMS[task] for run in runs)),
+            _reaching_the_aim(runs),
             _greedy(runs),
             _first_reward(runs),
         )
@@ -65,6 +65,12 @@ def remedies():
         name = ", ".join(f"`{key}: {json.dumps(value)}`" for key, value in keys.items())
         changes[name or "none"].append(run)
     return ("Change", "Last scores"), [(name, _last_scores(of)) for name, of in changes.items()]
+
+
+def larger_batch():
+    ((*_, runs),) = in_order("larger_batch")
+    row = _last_scores(runs), _reaching_the_aim(runs), _greedy(runs)
+    return ("Last score, seeds 1 to 5", "Seeds that reach the aim", "Greedy"), [row]
 
 
 def views():
@@ -118,7 +124,18 @@ def sweep():
 
 TABLES = {
     table.__name__: table
-    for table in (sparse, tuning, remedies, views, posterior, minatar, untuned, deep_sea, sweep)
+    for table in (
+        sparse,
+        tuning,
+        remedies,
+        larger_batch,
+        views,
+        posterior,
+        minatar,
+        untuned,
+        deep_sea,
+        sweep,
+    )
 }
 
 
@@ -134,8 +151,9 @@ def _bsuite_score(runs):
     return str(len(runs)), f"{np.mean([run['bsuite_score'] for run in runs.values()]):.2f}"
 
 
-def _best(run):
-    return max(score for score in run["scores"] if score is not None)
+def _reaching_the_aim(runs):
+    best = [max(score for score in run["scores"] if score is not None) for run in runs]
+    return str(sum(score >= AIMS[runs[0]["task"]] for score in best))
 
 
 def _last_scores(runs):
