@@ -107,12 +107,11 @@ def untuned():
 
 
 def deep_sea():
-    rows = []
-    for kind, runs in _sweeps("deep_sea").items():
-        solved = [f"{runs[index]['solved_at'] or 0:,}" for index in range(0, 21, 5)]
-        cells = ["unsolved" if cell == "0" else cell for cell in solved]
-        rows.append((f"`{kind}`", *_bsuite_score(runs), *cells))
-    return ("Task", "Sizes", "bsuite's score", "10", "20", "30", "40", "50"), rows
+    rows = [
+        (f"`{kind}`", *_bsuite_score(runs), *(_solved_at(runs.get(i)) for i in range(0, 21, 5)))
+        for kind, runs in _sweeps("deep_sea").items()
+    ]
+    return ("Task", "Sizes run, of 21", "Share solved", "10", "20", "30", "40", "50"), rows
 
 
 def sweep():
@@ -149,6 +148,12 @@ def _sweeps(study):
 
 def _bsuite_score(runs):
     return str(len(runs)), f"{np.mean([run['bsuite_score'] for run in runs.values()]):.2f}"
+
+
+def _solved_at(run):
+    if not run:
+        return "not run"
+    return f"{run['solved_at']:,}" if run["solved_at"] else "unsolved"
 
 
 def _reaching_the_aim(runs):

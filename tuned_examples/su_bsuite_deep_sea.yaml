@@ -8,7 +8,7 @@ su_bsuite_deep_sea:
   config:
     env_config:
       bsuite_id: deep_sea/5  # size 10 + 2 × 5; also deep_sea_stochastic/5
-    novelty: 1
+    novelty: 3
     hiddens: [64]
 
     feature_dim: 16
@@ -16,12 +16,12 @@ su_bsuite_deep_sea:
     prior_variance: 1.0e-4  # θ
 
     gamma: 1.0
-    lr: 1.0e-2
-    train_batch_size: 256
-    training_intensity: 24  # samples trained for each step played
-    target_network_update_freq: 200
+    lr: 5.0e-3
+    train_batch_size: 512
+    training_intensity: 96  # samples trained for each step played
+    target_network_update_freq: 50
     replay_buffer_config:
-      capacity: 20_000
+      capacity: 50_000  # counts last, so the way to a rare state must too
     num_steps_sampled_before_learning_starts: 0
 
     num_envs_per_env_runner: 8

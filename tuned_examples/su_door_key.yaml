@@ -1,4 +1,5 @@
 # MiniGrid's DoorKey-8x8, with SU and our `novelty`. Needs the `minigrid` extra.
+# It is a starting point: these settings do not solve it (docs/results.md).
 su_door_key:
   run: SU
   env: MiniGrid-DoorKey-8x8-v0
