@@ -68,17 +68,13 @@ def remedies():
 
 
 def larger_batch():
-    ((*_, runs),) = in_order("larger_batch")
+    runs = by_task("larger_batch")["Swing-up"]["SU + novelty"]
     row = _last_scores(runs), _reaching_the_aim(runs), _greedy(runs)
     return ("Last score, seeds 1 to 5", "Seeds that reach the aim", "Greedy"), [row]
 
 
 def views():
-    rows = [
-        (task, method, _last_scores(runs), _greedy(runs), _first_reward(runs))
-        for task, method, runs in in_order("views")
-    ]
-    return ("Task", "Method", "Last score, seeds 1 to 3", "Greedy", "First reward"), rows
+    return _outcomes("Last score, seeds 1 to 3", "views")
 
 
 def posterior():
@@ -99,11 +95,7 @@ def minatar():
 
 
 def untuned():
-    rows = [
-        (task, method, _last_scores(runs), _greedy(runs), _first_reward(runs))
-        for task, method, runs in in_order("door_key", "atari")
-    ]
-    return ("Task", "Method", "Last score", "Greedy", "First reward"), rows
+    return _outcomes("Last score", "door_key", "atari")
 
 
 def deep_sea():
@@ -136,6 +128,14 @@ TABLES = {
         sweep,
     )
 }
+
+
+def _outcomes(scores_heading, *studies):
+    rows = [
+        (task, method, _last_scores(runs), _greedy(runs), _first_reward(runs))
+        for task, method, runs in in_order(*studies)
+    ]
+    return ("Task", "Method", scores_heading, "Greedy", "First reward"), rows
 
 
 def _sweeps(study):
