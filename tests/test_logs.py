@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from su_rllib import logs
-from su_rllib.experiment.tune.files import Table
+from su_rllib.experiment.runs.store import Store
+from su_rllib.experiment.tune.files import Syncer, Table
 from su_rllib.logs import open_log, read_log
 from su_rllib.paths import UriPath, locate
 
@@ -82,3 +83,20 @@ def test_a_table_stays_aligned_when_its_columns_change(path):
     table.add({"evaluation/score": 7, "step": 2, "loss": 0.25})
     table.add({"step": 3})
     assert read_log(path).split() == [b"step,loss,evaluation/score", b"1,0.5,", b"2,0.25,7", b"3,,"]
+
+
+def test_a_checkpoint_stores_the_events_that_were_waiting_to_grow(tmp_path, s3):
+    store, first = Store(s3("runs"), "experiment"), b"x" * logs.PIECE_BYTES
+    syncer, names = Syncer(store, pytest.fail), ["saved/events.out", "other/events.out"]
+
+    def stored():
+        return [store.path(name).read_bytes() for name in names]
+
+    for content in (first, first + b"more"):
+        for name in names:
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_bytes(content)
+        syncer.sync_up(str(tmp_path), "")
+    assert stored() == [first, first]
+    syncer.on_checkpoint(0, [], "saved")
+    assert stored() == [first + b"more", first]

@@ -29,7 +29,8 @@ def test_a_killed_run_on_s3_keeps_its_lines_and_goes_on(tmp_path, train, s3):
     path = experiment_file(tmp_path, config=PACED | {"episode_log": True}, stop=FOREVER, **keys)
     folder = locate(s3("runs/trial"))
     command = train(path, "--resume")
-    command.until(lambda: folder.glob("*/result.json.0*") and folder.rglob("manifest.json"))
+    stored = ("result.json.0*", "manifest.json", "events.*")  # the last follows its checkpoint
+    command.until(lambda: all(map(folder.rglob, stored)))
     command.signal_all(signal.SIGSTOP)
     (trial,) = (record.parent for record in folder.glob("*/run.json"))
     before, saved = read_log(trial / "result.json"), load_agent(s3("runs")).steps

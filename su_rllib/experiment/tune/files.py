@@ -117,11 +117,27 @@ class Syncer(tune.Callback):
         self.scratch: Path | None = None
         self._copied: dict[Path, tuple[int, int]] = {}  # size and time
 
-    def sync_up(self, local_dir: str, remote_dir: str, everything: bool = False) -> bool:
+    def sync_up(self, local_dir: str, remote_dir: str) -> bool:
         self.scratch = Path(local_dir)
-        for file in filter(Path.is_file, self.scratch.rglob("*")):
+        self._copy("*", whole_events=False)
+        return True
+
+    def wait(self) -> None:
+        """Tune calls this, but nothing runs in the background."""
+
+    def on_checkpoint(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
+        """No later launch plays these steps again, so a kill must not lose their events."""
+        self._copy("events.*", whole_events=True, folder=str(trial))
+
+    def on_experiment_end(self, trials: list[Trial], **_: Any) -> None:
+        self._copy("*", whole_events=True)
+
+    def _copy(self, pattern: str, whole_events: bool, folder: str = "") -> None:
+        if not self.scratch:
+            return
+        for file in filter(Path.is_file, (self.scratch / folder).rglob(pattern)):
             now, then = (file.stat().st_size, file.stat().st_mtime_ns), self._copied.get(file)
-            growing = file.name.startswith("events.") and not everything
+            growing = file.name.startswith("events.") and not whole_events
             if now == then or (growing and then and PIECE_BYTES < now[0] < GROWTH * then[0]):
                 continue
             try:
@@ -129,11 +145,3 @@ class Syncer(tune.Callback):
                 self._copied[file] = now
             except OSError as error:
                 self.say(f"{file.name} could not be stored, and will be tried again: {error}")
-        return True
-
-    def wait(self) -> None:
-        """Tune calls this, but nothing runs in the background."""
-
-    def on_experiment_end(self, trials: list[Trial], **_: Any) -> None:
-        if self.scratch:
-            self.sync_up(str(self.scratch), "", everything=True)
