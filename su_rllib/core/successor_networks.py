@@ -4,9 +4,12 @@ from abc import ABC, abstractmethod
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from su_rllib.core.task import Task
 from su_rllib.core.torsos import StateTorso, Torso, xavier_linear
+
+ACTIVATIONS = {"relu": F.relu, "softplus": F.softplus}
 
 
 class SuccessorNetwork(nn.Module, ABC):
@@ -38,8 +41,9 @@ class SuccessorNetwork(nn.Module, ABC):
 class SharedTorsoNetwork(SuccessorNetwork):
     """The paper's Atari network: two heads on one torso, with ψ̂(s,a) = ψ̄(s) + ψ̃(s,a)."""
 
-    def __init__(self, torso: Torso, num_actions: int, feature_dim: int):
+    def __init__(self, torso: Torso, num_actions: int, feature_dim: int, activation: str = "relu"):
         super().__init__()
+        self.activation = ACTIVATIONS[activation]
         self.num_actions, self.feature_dim = num_actions, feature_dim
         self.torso = torso
         self.phi_head = xavier_linear(torso.size, num_actions * feature_dim)
@@ -58,7 +62,7 @@ class SharedTorsoNetwork(SuccessorNetwork):
         return DuelingHead(self.torso.size, 1 + self.num_actions)
 
     def _rows(self, outputs: Tensor) -> Tensor:
-        return outputs.relu().unflatten(1, (-1, self.feature_dim))
+        return self.activation(outputs).unflatten(1, (-1, self.feature_dim))
 
 
 class DuelingHead(nn.Linear):

@@ -35,6 +35,8 @@ class SuccessorSettings(MethodSettings):
     """`huber` averages over features; `squared` sums over them, as the paper prints it."""
     feature_norm: Annotated[Literal["joint", "action", "none"], FIXED] = "joint"
     """Divide φ̂ by the norm of all actions' features together, by its own norm, or by nothing."""
+    feature_activation: Annotated[Literal["relu", "softplus"], FIXED] = "relu"
+    """What keeps φ̂ and ψ̂ from being negative. ReLUs [may die](method.md#dying-features)."""
     detach_features: bool = False
     """Keep the successor loss from training φ̂."""
     double_q: bool = False
@@ -65,6 +67,7 @@ class SuccessorSettings(MethodSettings):
         idle = super().idle_keys()
         if self.successor_table:
             idle["hiddens"] = "the layers of `successor_table` are `feature_dim` wide"
+            idle["feature_activation"] = "`successor_table` is the paper's network, with a ReLU"
         if self.sampling != "posterior":
             keys = ["noise_variance", "covariance_decay"]
             if self.sampling == "mean":
@@ -96,7 +99,9 @@ class Successor(Method):
             self.network = TableNetwork(task, size)
         else:
             torso = self.make_torso(image_hidden=1024)
-            self.network = SharedTorsoNetwork(torso, task.num_actions, size)
+            self.network = SharedTorsoNetwork(
+                torso, task.num_actions, size, settings.feature_activation
+            )
             nn.init.xavier_uniform_(self.w.data[None])
         prior = 0.0 if settings.sampling == "mean" else settings.prior_variance
         self.posterior = Posterior(size, prior, settings.noise_variance, settings.covariance_decay)

@@ -29,7 +29,7 @@ CASES = [
     *((variant, NEW_KEYS, "cuda") for variant in VARIANTS),
     ("SU-novelty", NEW_KEYS | PIXELS, "cpu"),
     ("SU-novelty", NEW_KEYS | {"env": "FrozenLake-v1", "normalize_observations": False}, "cuda"),
-    ("SU", NEW_KEYS | {"torso": f"{MINE}.Flat"}, "cuda"),
+    ("SU", NEW_KEYS | {"torso": f"{MINE}.Flat", "feature_activation": "softplus"}, "cuda"),
     ("Bootstrap+Prior", NEW_KEYS | PIXELS | {"n_step": 1}, "cpu"),
     ("UBE", NEW_KEYS | PIXELS | {"n_step": 1}, "cuda"),
     ("BDQN", NEW_KEYS, "cpu"),

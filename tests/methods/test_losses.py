@@ -200,3 +200,21 @@ def test_a_triangular_root_survives_a_matrix_that_rounding_has_spoilt():
     gram = torch.tensor([[1.0, 0.0], [0.0, -2.0]], dtype=torch.float64)
     root = triangular_root(gram, 1, 1)
     assert (root.mT @ root).diagonal().tolist() == pytest.approx([0.5, 1])
+
+
+@pytest.mark.parametrize(("activation", "recovers"), [("relu", False), ("softplus", True)])
+def test_a_reward_is_learnt_by_silent_features_only_if_they_cannot_die(activation, recovers):
+    torch.manual_seed(0)
+    method = build("SU", feature_dim=4, hiddens=[8], feature_activation=activation)
+    method.w.data.fill_(0.1)
+    for head in (method.network.phi_head, method.network.psi_head):
+        head.bias.data.fill_(-5)
+    optimizer = torch.optim.Adam(method.parameters(), 0.03)
+    for _ in range(150):
+        optimizer.zero_grad()
+        sum(method.loss(END, method, torch.zeros(1, 4)).terms).sum().backward()
+        optimizer.step()
+    features = method.features(END.observations)
+    learnt = [(features @ method.w)[0, 1].item(), method.q_values(END.observations)[0, 1].item()]
+    assert learnt == pytest.approx([float(recovers)] * 2, abs=0.05)
+    assert features.min() >= 0

@@ -83,6 +83,7 @@ OTHER_VALUES = {
     "double_q": True,
     "ensemble_size": 2,
     "epsilon_timesteps": 20,
+    "feature_activation": "softplus",
     "feature_dim": 4,
     "feature_norm": "none",
     "final_epsilon": 1,
