@@ -55,11 +55,11 @@ def train(run):
     (config, stop), results, start = configure(run), [], time.process_time()
     algorithm = config.build_algo()
     try:
-        bsuite_id, scored = config.env_config.get("bsuite_id"), {}
+        bsuite_id, episodes, scored = config.env_config.get("bsuite_id"), [], {}
         while not (results and reached(stop, results[-1])) and not scored:
             results.append(flatten_dict(algorithm.train()))
             if bsuite_id and (log := Path(algorithm.logdir, EPISODES)).exists():
-                episodes = [json.loads(line) for line in log.read_text().splitlines()]
+                episodes += map(json.loads, log.read_text().splitlines()[len(episodes) :])
                 scored = bsuite_scores.of_run(bsuite_id, episodes)
         greedy = algorithm.evaluate()["env_runners"]["episode_return_mean"]
     finally:
