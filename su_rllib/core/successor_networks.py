@@ -1,6 +1,7 @@
 """Networks for the features φ̂ and the successor features ψ̂, each [batch, actions, features]."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,7 @@ from torch.nn import functional as F
 from su_rllib.core.task import Task
 from su_rllib.core.torsos import StateTorso, Torso, xavier_linear
 
-ACTIVATIONS = {"relu": F.relu, "softplus": F.softplus}
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": F.relu, "softplus": F.softplus}
 
 
 class SuccessorNetwork(nn.Module, ABC):
