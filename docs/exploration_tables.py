@@ -100,10 +100,16 @@ def untuned():
 
 def deep_sea():
     rows = [
-        (f"`{kind}`", *_bsuite_score(runs), *(_solved_at(runs.get(i)) for i in range(0, 21, 5)))
+        (
+            f"`{kind}`",
+            *_bsuite_score(runs),
+            ", ".join(str(10 + 2 * i) for i in sorted(runs) if not runs[i]["bsuite_score"])
+            or "none",
+            *(_solved_at(runs[index]) for index in range(0, 21, 5)),
+        )
         for kind, runs in _sweeps("deep_sea").items()
     ]
-    return ("Task", "Sizes run, of 21", "Share solved", "10", "20", "30", "40", "50"), rows
+    return ("Task", "Sizes", "bsuite's score", "Unsolved", "10", "20", "30", "40", "50"), rows
 
 
 def sweep():
@@ -151,8 +157,6 @@ def _bsuite_score(runs):
 
 
 def _solved_at(run):
-    if not run:
-        return "not run"
     return f"{run['solved_at']:,}" if run["solved_at"] else "unsolved"
 
 

@@ -8,15 +8,16 @@ su_bsuite_deep_sea:
   config:
     env_config:
       bsuite_id: deep_sea/5  # size 10 + 2 × 5; also deep_sea_stochastic/5
-    novelty: 3
+    novelty: 1
     hiddens: [64]
 
     feature_dim: 16
+    feature_activation: softplus  # ReLUs die before the treasure is found
     detach_features: true
     prior_variance: 1.0e-4  # θ
 
     gamma: 1.0
-    lr: 5.0e-3
+    lr: 2.0e-3
     train_batch_size: 512
     training_intensity: 96  # samples trained for each step played
     target_network_update_freq: 50

@@ -42,6 +42,7 @@ REMEDIES = (
     {"double_q": True},
     {"n_step": 5, "lr": 2e-3},
     LARGER_BATCH,
+    {"feature_activation": "softplus"},
 )
 """For the swing-up's slow seeds."""
 VIEWS = {
