@@ -31,7 +31,7 @@ class AtariProtocol(BaseModel):
     noop_max: int = Field(30, ge=0)
     """The most no-op frames at the start of a game."""
     use_fire_reset: bool = True
-    """Press FIRE at the start of a game."""
+    """The first step of each life is FIRE, whatever the agent chose. Some games wait for it."""
     terminal_on_life_loss: bool = True
     """A lost life ends the episode for learning and for the draw. Scores are whole games anyway."""
     max_num_frames_per_episode: int = Field(108_000, ge=FRAMES_PER_STEP, lt=2**31)
@@ -50,6 +50,10 @@ class AtariProtocol(BaseModel):
     @property
     def is_usual_variant(self) -> bool:
         return self.mode is None and self.difficulty is None
+
+    def fire_action(self, action_names: list[str]) -> int | None:
+        wanted = self.use_fire_reset and "FIRE" in action_names
+        return action_names.index("FIRE") if wanted else None
 
     def describe(self) -> str:
         sticky = self.repeat_action_probability
@@ -92,6 +96,11 @@ def sticky_notice(name: str, env_config: Mapping[str, Any]) -> str | None:
     return None
 
 
+def lost_a_life(before: Any, after: Any) -> Any:
+    """Not the last one: some games, such as Q*bert, run on for a few frames before they end."""
+    return (after < before) & (after > 0)
+
+
 class AtariEnvs(Envs):
     stack, heartbeat = STACK, None
 
@@ -114,27 +123,37 @@ class AtariEnvs(Envs):
             grayscale=not screens,
             img_height=height,
             img_width=width,
-            **protocol.model_dump(exclude={"terminal_on_life_loss", "screen_size", *VARIANT_KEYS}),
+            use_fire_reset=False,  # it comes before the no-ops, so every serve would be the same
+            noop_max=protocol.noop_max + 1,  # ALE draws below it
+            **protocol.model_dump(include=CONSOLE_KEYS),
         )
         self.observation_space: Space = self._ale.single_observation_space
         self.action_space: Space = self._ale.single_action_space
         self._num_actions = len(self._ale.ale.get_action_set())
+        self._fire = protocol.fire_action(self.action_names())
 
     def reset(self, seeds: Sequence[int]) -> np.ndarray:
         observations: np.ndarray
         observations, info = self._ale.reset(seed=np.asarray(seeds))
-        self._lives = info["lives"]
+        self._lives, self._new_life = info["lives"], np.ones(self.count, bool)
         return observations
 
     def step(self, actions: np.ndarray) -> Step:
         if actions.min() < 0 or actions.max() >= self._num_actions:  # ALE would hang
             raise ValueError(f"actions {actions} are not all in {self.action_space}")
+        if self._fire is not None:
+            actions = np.where(self._new_life, self._fire, actions)
         observations, rewards, terminated, truncated, info = self._ale.step(actions)
         if self.heartbeat:
             self.heartbeat()
         # Where a game ended, `lives` already describes the next one.
-        life_lost = (info["lives"] < self._lives) & ~(terminated | truncated) & self._lives_matter
-        self._lives = info["lives"]
+        over = terminated | truncated
+        lost = lost_a_life(self._lives, info["lives"]) & ~over
+        self._lives, self._new_life, life_lost = (
+            info["lives"],
+            lost | over,
+            lost & self._lives_matter,
+        )
         final_observations = info.get("final_obs", observations)
         return Step(observations, rewards, terminated, truncated, life_lost, final_observations)
 

@@ -11,13 +11,13 @@ import numpy as np
 from ale_py import ALEInterface, LoggerMode
 from ale_py.env import AtariEnv
 
-from su_rllib.envs.atari import CONSOLE_KEYS, FRAMES_PER_STEP, AtariProtocol
+from su_rllib.envs.atari import CONSOLE_KEYS, FRAMES_PER_STEP, AtariProtocol, lost_a_life
 from su_rllib.envs.base import LIFE_LOST, EnvError
 
 
 def make_console(game: str, protocol: AtariProtocol, **options: Any) -> AtariEnv:
     """ALE's own environment. It would raise from C++ on a mode that the game lacks."""
-    options |= protocol.model_dump(include=CONSOLE_KEYS)
+    options = protocol.model_dump(include=CONSOLE_KEYS) | options
     ALEInterface.setLoggerMode(LoggerMode.Error)  # or it prints its banner
     console = AtariEnv(game, **options)
     offered = {
@@ -36,34 +36,44 @@ class AtariGame(gym.Wrapper):
 
     def __init__(self, game: str, protocol: AtariProtocol):
         # Its own observation is the RAM, which costs nothing to fetch.
-        console = make_console(game, protocol, obs_type="ram", frameskip=1, render_mode="rgb_array")
+        options: dict[str, Any] = {"obs_type": "ram", "frameskip": 1, "render_mode": "rgb_array"}
+        # Its own time limit would count the no-ops.
+        console = make_console(game, protocol, max_num_frames_per_episode=None, **options)
         super().__init__(console)
-        self.protocol, self.ale = protocol, console.ale
-        names = console.get_action_meanings()
-        self._fire = names.index("FIRE") if protocol.use_fire_reset and "FIRE" in names else None
+        self.protocol, self.ale, self._load_game = protocol, console.ale, console.load_game
+        self._fire = protocol.fire_action(console.get_action_meanings())
+        self._starts = np.random.RandomState()
         self._screens = np.zeros((2, *self.ale.getScreenDims()), np.uint8)
         if protocol.obs_type != "ram":
             self.observation_space = gym.spaces.Box(0, 255, (protocol.screen_size,) * 2, np.uint8)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        _, info = self.env.reset(seed=seed)
-        if self._fire is not None:
-            self.env.step(self._fire)
-        for _ in range(self.np_random.integers(self.protocol.noop_max + 1)):
+        if seed is not None:  # as the vector environment does, so that a seed is the same game
+            self.np_random = np.random.default_rng(seed)  # for wrappers
+            self._starts.seed(seed % 2**31)
+            self.ale.setInt("random_seed", seed % 2**31)
+            self._load_game()
+        _, info = self.env.reset()
+        for _ in range(int(self._starts.randint(2**32)) * (self.protocol.noop_max + 1) >> 32):
             self.env.step(0)
         self._screens[:] = self.ale.getScreenGrayscale()
+        self._new_life, self._frames_left = True, self.protocol.max_num_frames_per_episode
         return self._observation(), info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        action = self._fire if self._new_life and self._fire is not None else action
         score, lives = 0.0, self.ale.lives()
         for left in reversed(range(FRAMES_PER_STEP)):
-            _, reward, terminated, truncated, info = self.env.step(action)
+            _, reward, terminated, _, info = self.env.step(action)
             score += float(reward)
+            self._frames_left -= 1
+            truncated = not (self._frames_left or terminated)
             if left < 2 or terminated or truncated:
                 self.ale.getScreenGrayscale(self._screens[left % 2])
             if terminated or truncated:
                 break
-        if self.protocol.terminal_on_life_loss and self.ale.lives() < lives:
+        self._new_life = lost_a_life(lives, self.ale.lives())
+        if self.protocol.terminal_on_life_loss and self._new_life:
             info[LIFE_LOST] = True
         return self._observation(), score, terminated, truncated, info
 
