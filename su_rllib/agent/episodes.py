@@ -22,7 +22,7 @@ class Episodes:
         for trail in trails:
             trail.after_step(0.0, ended=True)
         self.states, self.ages = behaviour.draw(count), np.zeros(count, int)
-        self._unbroken = (np.arange(count) % 2 == 1) & settings.resample_alternately
+        self._turns = 1 + np.arange(count)  # staggered, so that some episode is always unbroken
         self._kept = behaviour.carry_size + behaviour.memory_size
         self._drawn = self.states.shape[1] - self._kept
 
@@ -54,8 +54,9 @@ class Episodes:
         due = ends if self.settings.resample_each_episode else np.zeros_like(ends)
         if self.settings.resample_interval:
             self.ages += 1
-            due = due | ((self.ages >= self.settings.resample_interval) & ~self._unbroken)
-            self._unbroken ^= ends & self.settings.resample_alternately
+            heeding = self._turns % every > 0 if (every := self.settings.unbroken_every) else True
+            due = due | ((self.ages >= self.settings.resample_interval) & heeding)
+            self._turns += ends
             self.ages[due] = 0
         if count := np.count_nonzero(due):
             self.states[due, : self._drawn] = self.behaviour.draw(int(count))[:, : self._drawn]

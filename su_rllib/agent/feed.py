@@ -46,6 +46,7 @@ class Feed:
             replay.add_column("prices", "float32")
         self.rows = self.draws * (self.sequences.length if self.sequences else 1)
         self._memos: dict[int, tuple[int, list[dict[str, Any]]]] = {}  # by stream
+        self._being_paid: dict[int, np.ndarray] = {}  # likewise
 
     def widened(self, ids: Tensor, weights: Tensor | None) -> tuple[Tensor, Tensor | None]:
         """From drawn ids and weights, both on the host, to what `gather` and the loss take."""
@@ -117,6 +118,15 @@ class Feed:
         column = self.replay.columns["prices"]
         rows = to_device(ids.flatten() % self.replay.capacity, self.replay.device)
         column[rows] = torch.cat(prices).float().to(self.replay.device)  # type: ignore[arg-type]
+
+    def count_finds(self, fragment: Fragment) -> None:
+        """Steps in a row that pay, as for holding a pose, are one find."""
+        if (value := self.method.bonus_value) and value.fades_after:
+            paid = fragment.rewards > 0
+            earlier = self._being_paid.get(fragment.stream, np.zeros_like(paid[0]))
+            going_on = np.vstack([earlier, paid & ~fragment.ends])
+            value.finds += np.count_nonzero(paid & ~going_on[:-1])
+            self._being_paid[fragment.stream] = going_on[-1]
 
     def teach_the_bonus(self, ids: Tensor) -> None:
         """With steps just played, [time, envs]."""

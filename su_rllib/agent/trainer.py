@@ -172,6 +172,7 @@ class Trainer:
             if len(self.replay.columns) > columns:  # for the first mask
                 self.update.forget_graph()
             self.feed.price_in_episodes(fragment, ids)
+            self.feed.count_finds(fragment)
             random_rows = max(0, math.ceil((warm_up - counters.steps) / ids.shape[1]))
             if random_rows < len(ids):
                 fresh.append(Fresh(ids[random_rows:], fragment.ends[random_rows:]))

@@ -34,6 +34,7 @@ class BonusValue(nn.Module):
     reward_scale: Tensor  # 0 until the first survey
     recent: Tensor  # means over the steps played of their price, and of their value
     played: Tensor  # the sum of all their prices' sizes, and their count
+    finds: Tensor  # of rewards; None if it never fades
 
     def __init__(
         self,
@@ -42,11 +43,14 @@ class BonusValue(nn.Module):
         torso: nn.Module | None,
         scale: float,
         error: Callable[..., Tensor] = F.mse_loss,
+        fades_after: int = 0,
     ):
         super().__init__()
         self.bonus, self.head, self.torso, self.scale, self.error = bonus, head, torso, scale, error
         self.counts = isinstance(bonus, Counts)  # whose prices have a unit already
         self.is_episodic = type(bonus).in_episode is not Bonus.in_episode
+        self.fades_after = fades_after
+        self.register_buffer("finds", torch.zeros((), dtype=torch.int64) if fades_after else None)
         self.register_buffer("reward_scale", torch.zeros(()))
         self.register_buffer("recent", torch.ones(2))
         self.register_buffer("played", None if self.counts else torch.zeros(2, dtype=torch.float64))
@@ -63,7 +67,13 @@ class BonusValue(nn.Module):
 
     def weight(self, noise: Tensor) -> Tensor:
         """What a hypothesis pays for the bonus's value, from standard normal `noise`."""
-        return noise.exp() * (self.scale * self.reward_scale / self.recent[1].clamp(min=1))
+        scale = self.scale * self.left * self.reward_scale
+        return noise.exp() * (scale / self.recent[1].clamp(min=1))
+
+    @property
+    def left(self) -> Tensor | float:
+        """The share of it that has not faded."""
+        return (self.fades_after / self.finds).clamp(max=1) if self.fades_after else 1.0
 
     def untried(self, observations: Tensor) -> Tensor | None:
         """The prices that are known before an action is played, [batch, actions]."""

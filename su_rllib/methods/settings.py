@@ -12,7 +12,7 @@ from su_rllib.core.settings import FIXED, as_json
 from su_rllib.core.task import Task
 from su_rllib.core.torso_settings import TorsoSettings
 
-REDRAWING = ("resample_interval", "resample_alternately", "resample_each_episode")
+REDRAWING = ("resample_interval", "unbroken_every", "resample_each_episode")
 
 
 class MethodSettings(TorsoSettings):
@@ -20,8 +20,8 @@ class MethodSettings(TorsoSettings):
 
     resample_interval: NonNegativeInt | None = None
     """Steps of one environment after which it redraws its hypothesis. Null or 0: never."""
-    resample_alternately: bool = False
-    """Only every other episode of an environment heeds `resample_interval`."""
+    unbroken_every: NonNegativeInt = 0
+    """One episode in this many ignores `resample_interval`. 0: none does."""
     resample_each_episode: bool = True
     """Redraw the hypothesis whenever an episode ends."""
     normalize_rewards: Annotated[bool, FIXED] = False
@@ -34,6 +34,8 @@ class MethodSettings(TorsoSettings):
     """Its `scale`, which is 1 unless it is given, and keyword arguments for it."""
     novelty: Annotated[NonNegativeFloat, FIXED] = 0.0
     """Short for `bonus: counts` at this scale. Try 1 or 2. 0: none."""
+    bonus_fades_after: Annotated[NonNegativeInt, FIXED] = 0
+    """The bonus [fades](parts.md#exploring) once rewards have been found this often. 0: never."""
     cautious_share: float = Field(0.0, ge=0, le=1)
     """The share of draws whose bonus and SU sample are [scaled down](parts.md#exploring)."""
     separate_targets: bool = False
@@ -105,9 +107,10 @@ class MethodSettings(TorsoSettings):
         of_memory = {"memory_size", "max_seq_len", "burn_in_len"} - {*self.declared_by_user()}
         idle = {} if self.has_memory else dict.fromkeys(sorted(of_memory), "there is no `memory`")
         if not self.resample_interval:
-            idle["resample_alternately"] = "there is no `resample_interval`"
+            idle["unbroken_every"] = "there is no `resample_interval`"
         if not self.bonus_name:
-            idle |= dict.fromkeys(("cautious_share", "separate_targets"), "there is no `bonus`")
+            of_bonus = ("bonus_fades_after", "cautious_share", "separate_targets")
+            idle |= dict.fromkeys(of_bonus, "there is no `bonus`")
         return super().idle_keys() | idle
 
     def _ours(self, name: str) -> Any:

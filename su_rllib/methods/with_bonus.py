@@ -29,7 +29,8 @@ def add_bonus(method: Method) -> Method:
         with blaming(name, "cannot be built from `bonus_config`"):
             bonus = kind(method.task, **arguments)
         error = F.smooth_l1_loss if getattr(method.settings, "loss", "") == "huber" else F.mse_loss
-        method.bonus_value = BonusValue(bonus, head, torso, scale, error)
+        fades_after = method.settings.bonus_fades_after
+        method.bonus_value = BonusValue(bonus, head, torso, scale, error, fades_after)
     return method
 
 
@@ -86,6 +87,8 @@ def loss(method: Method, batch: Transitions, target: Method, noise: Tensor) -> L
         wanted = method.bonus_value.target(batch, pick(ahead, next_actions))
     taken = pick(method.bonus_value.head(hidden), batch.actions)
     term = method.bonus_value.error(taken, wanted, reduction="none")
+    if method.bonus_value.fades_after:  # or a shared torso would still spend itself on the bonus
+        term = term * method.bonus_value.left**2
     return own._replace(terms=(*own.terms, term))
 
 

@@ -68,12 +68,12 @@ def test_resample_interval_also_redraws_within_an_episode():
     assert np.ravel(actor.behaviour.used).tolist() == [0] * 4 + [1] * 4 + [2] * 2 + [3] * 4 + [4]
 
 
-def test_alternate_episodes_keep_one_hypothesis_and_neighbours_take_turns():
-    redraw = MethodSettings(resample_interval=4, resample_alternately=True)
+def test_some_episodes_keep_one_hypothesis_and_neighbours_take_turns():
+    redraw = MethodSettings(resample_interval=4, unbroken_every=3)
     actor = actor_of("tests.toy_envs.Faulty", count=2, redraw=redraw)
-    actor.play(30, 0)
-    by_env = np.transpose(actor.behaviour.used).reshape(2, 3, 10)
-    assert [[len({*episode}) for episode in env] for env in by_env] == [[3, 1, 3], [1, 3, 1]]
+    actor.play(40, 0)
+    by_env = np.transpose(actor.behaviour.used).reshape(2, 4, 10)
+    assert [[len({*episode}) for episode in env] for env in by_env] == [[3, 3, 1, 3], [3, 1, 3, 3]]
 
 
 def test_the_warm_up_is_uniform_and_ends_on_time():

@@ -123,9 +123,35 @@ def test_cautious_episodes_scale_down_their_bonus_and_their_sample_alike(variant
 
 @pytest.mark.parametrize("bonus", [None, "counts"])
 def test_a_bonus_gives_any_method_something_to_redraw(bonus):
-    keys = {"resample_interval": 8, "resample_alternately": True}
+    keys = {"resample_interval": 8, "unbroken_every": 2}
     idle = keys_without_effect("DoubleDQN", settings_from("DoubleDQN", keys | {"bonus": bonus}))
     assert idle.keys() == (set() if bonus else keys.keys())
+
+
+@pytest.mark.parametrize("length", [1, 7])
+def test_steps_in_a_row_that_pay_are_one_find_wherever_the_rounds_end(length):
+    loop = Loop("SU", "CartPole-v1", bonus="counts", bonus_fades_after=5).run(70 // length, length)
+    replay = loop.trainer.replay
+    ended = replay.gather(torch.arange(replay.added), 1.0).discounts == 0
+    envs = replay.added // 70
+    assert loop.method.bonus_value.finds == envs + ended[:-envs].sum() > envs  # one an episode
+
+
+@pytest.mark.parametrize("variant", ["SU", "DoubleDQN"])
+def test_a_bonus_keeps_its_weight_and_loss_until_it_fades_with_the_finds(variant):
+    loop = Loop(variant, bonus="counts", bonus_fades_after=100).run(3, length=50)
+    method, feed, value = loop.method, loop.trainer.feed, loop.method.bonus_value
+    batch = feed.for_the_loss(feed.gather(torch.arange(64)))
+    noise = torch.zeros(with_bonus.noise_shape(method, 64))
+    method.settings = method.settings.model_copy(update={"separate_targets": True})
+
+    def weight_and_loss(finds):
+        value.finds.fill_(finds)
+        term = with_bonus.loss(method, batch, method, noise).terms[-1]
+        return np.array([value.weight(torch.zeros(())).item(), term.mean().item()])
+
+    shares = [weight_and_loss(finds) / weight_and_loss(0) for finds in (100, 400)]
+    np.testing.assert_allclose(shares, [[1, 1], [1 / 4, 1 / 16]], rtol=1e-5)
 
 
 @pytest.mark.parametrize("variant", ["SU", "DoubleDQN"])

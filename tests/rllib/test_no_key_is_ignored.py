@@ -85,6 +85,7 @@ def test_every_argument_of_a_builder(builder):
 OTHER_VALUES = {
     "adam_epsilon": 1e-2,
     "bonus": "rnd",
+    "bonus_fades_after": 1,
     "break_loops": True,
     "burn_in_len": 1,
     "cautious_share": 1,
@@ -124,7 +125,6 @@ OTHER_VALUES = {
     "refit_sample_size": 10,
     "replay_buffer_config": {"capacity": 100},
     "repeat_exponent": 0.5,
-    "resample_alternately": True,
     "resample_each_episode": None,  # the other one
     "resample_interval": 2,
     "sampling": "mean",
@@ -135,6 +135,7 @@ OTHER_VALUES = {
     "torso": "tests.users_classes.Flat",
     "train_batch_size": 16,
     "training_intensity": 4,
+    "unbroken_every": 2,
     "uncertainty_batch_size": 5,
     "uncertainty_lr": 0.1,
     "uncertainty_n_step": 4,
