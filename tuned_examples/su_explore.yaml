@@ -10,7 +10,6 @@ su_explore:
     bonus_fades_after: 1_000
     cautious_share: 0.5
     resample_interval: 64
-    unbroken_every: 4
     separate_targets: true
     flat_grid_size: 4096  # what is right in one cell of a grid may be wrong in the next
     n_step: 5

@@ -22,7 +22,6 @@ class Episodes:
         for trail in trails:
             trail.after_step(0.0, ended=True)
         self.states, self.ages = behaviour.draw(count), np.zeros(count, int)
-        self._turns = 1 + np.arange(count)  # staggered, so that some episode is always unbroken
         self._kept = behaviour.carry_size + behaviour.memory_size
         self._drawn = self.states.shape[1] - self._kept
 
@@ -54,9 +53,7 @@ class Episodes:
         due = ends if self.settings.resample_each_episode else np.zeros_like(ends)
         if self.settings.resample_interval:
             self.ages += 1
-            heeding = self._turns % every > 0 if (every := self.settings.unbroken_every) else True
-            due = due | ((self.ages >= self.settings.resample_interval) & heeding)
-            self._turns += ends
+            due = due | (self.ages >= self.settings.resample_interval)
             self.ages[due] = 0
         if count := np.count_nonzero(due):
             self.states[due, : self._drawn] = self.behaviour.draw(int(count))[:, : self._drawn]

@@ -12,7 +12,7 @@ from su_rllib.core.settings import FIXED, as_json
 from su_rllib.core.task import Task
 from su_rllib.core.torso_settings import TorsoSettings
 
-REDRAWING = ("resample_interval", "unbroken_every", "resample_each_episode")
+REDRAWING = ("resample_interval", "resample_each_episode")
 
 
 class MethodSettings(TorsoSettings):
@@ -20,8 +20,6 @@ class MethodSettings(TorsoSettings):
 
     resample_interval: NonNegativeInt | None = None
     """Steps of one environment after which it redraws its hypothesis. Null or 0: never."""
-    unbroken_every: NonNegativeInt = 0
-    """One episode in this many ignores `resample_interval`. 0: none does."""
     resample_each_episode: bool = True
     """Redraw the hypothesis whenever an episode ends."""
     normalize_rewards: Annotated[bool, FIXED] = False
@@ -106,8 +104,6 @@ class MethodSettings(TorsoSettings):
     def idle_keys(self) -> dict[str, str]:
         of_memory = {"memory_size", "max_seq_len", "burn_in_len"} - {*self.declared_by_user()}
         idle = {} if self.has_memory else dict.fromkeys(sorted(of_memory), "there is no `memory`")
-        if not self.resample_interval:
-            idle["unbroken_every"] = "there is no `resample_interval`"
         if not self.bonus_name:
             of_bonus = ("bonus_fades_after", "cautious_share", "separate_targets")
             idle |= dict.fromkeys(of_bonus, "there is no `bonus`")

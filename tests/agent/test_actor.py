@@ -68,14 +68,6 @@ def test_resample_interval_also_redraws_within_an_episode():
     assert np.ravel(actor.behaviour.used).tolist() == [0] * 4 + [1] * 4 + [2] * 2 + [3] * 4 + [4]
 
 
-def test_some_episodes_keep_one_hypothesis_and_neighbours_take_turns():
-    redraw = MethodSettings(resample_interval=4, unbroken_every=3)
-    actor = actor_of("tests.toy_envs.Faulty", count=2, redraw=redraw)
-    actor.play(40, 0)
-    by_env = np.transpose(actor.behaviour.used).reshape(2, 4, 10)
-    assert [[len({*episode}) for episode in env] for env in by_env] == [[3, 3, 1, 3], [3, 1, 3, 3]]
-
-
 def test_the_warm_up_is_uniform_and_ends_on_time():
     actions = actor_of("CartPole-v1", count=4, warm_up_steps=2000).play(600, first_step=400).actions
     assert actions[:400].mean() == pytest.approx(0.5, abs=0.05)

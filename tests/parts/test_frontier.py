@@ -123,7 +123,7 @@ def test_cautious_episodes_scale_down_their_bonus_and_their_sample_alike(variant
 
 @pytest.mark.parametrize("bonus", [None, "counts"])
 def test_a_bonus_gives_any_method_something_to_redraw(bonus):
-    keys = {"resample_interval": 8, "unbroken_every": 2}
+    keys = {"resample_interval": 8}
     idle = keys_without_effect("DoubleDQN", settings_from("DoubleDQN", keys | {"bonus": bonus}))
     assert idle.keys() == (set() if bonus else keys.keys())
 

@@ -135,7 +135,6 @@ OTHER_VALUES = {
     "torso": "tests.users_classes.Flat",
     "train_batch_size": 16,
     "training_intensity": 4,
-    "unbroken_every": 2,
     "uncertainty_batch_size": 5,
     "uncertainty_lr": 0.1,
     "uncertainty_n_step": 4,
