@@ -125,7 +125,7 @@ class Feed:
             paid = fragment.rewards > 0
             earlier = self._being_paid.get(fragment.stream, np.zeros_like(paid[0]))
             going_on = np.vstack([earlier, paid & ~fragment.ends])
-            value.finds += np.count_nonzero(paid & ~going_on[:-1])
+            value.finds += int(np.count_nonzero(paid & ~going_on[:-1]))
             self._being_paid[fragment.stream] = going_on[-1]
 
     def teach_the_bonus(self, ids: Tensor) -> None:

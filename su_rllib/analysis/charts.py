@@ -116,14 +116,15 @@ def last_values(trials: list[Trial], key: str) -> np.ndarray:
     return np.array([values[-1] if len(values) else np.nan for values in known])
 
 
-def profile_chart(entries: Sequence[Entry], scales: Scales) -> Chart:
+def profile_chart(entries: Sequence[Entry], scales: Scales, of_means: bool = False) -> Chart:
     scores = {entry: list(normalised(entry, scales).values()) for entry in entries}
     every = np.concatenate([task for own in scores.values() for task in own])
     human = all(scale.is_human for scale in scales.values())
     low, high = min(0, every.min()), max(1, min(every.max(), 8) if human else every.max())
     thresholds = np.linspace(low - (high - low) / 50, high + (high - low) / 50, CURVE_POINTS)
-    shares = statistics.profile(thresholds)
-    panel = Panel(f"{'human-' * human}normalised score τ", "share of runs above τ", [], (0, 1))
+    shares = statistics.profile(thresholds, of_means)
+    y_name = f"share of {'tasks' if of_means else 'runs'} above τ"
+    panel = Panel(f"{'human-' * human}normalised score τ", y_name, [], (0, 1))
     legend = {}
     for entry, own in scores.items():
         band = statistics.interval(own, shares) or np.full((2, CURVE_POINTS), np.nan)

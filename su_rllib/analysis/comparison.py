@@ -43,6 +43,7 @@ class Entry:
     trials: dict[TaskId, list[Trial]] = field(default_factory=dict)  # one a seed
     scores: dict[TaskId, list[Score]] = field(default_factory=dict)  # in the same order
     published: bool = False
+    partial: bool = False  # it stands beside the paper's scores, with fewer frames
 
     def means(self, task: TaskId) -> np.ndarray:
         return np.array([score.mean for score in self.scores[task]])
@@ -60,8 +61,7 @@ class Entry:
         return sorted({score.protocol or "not Atari" for score in self._scores()})
 
     @property
-    def partial(self) -> bool:
-        """Short of the frames behind the published scores."""
+    def is_short_of_the_paper(self) -> bool:
         games = [task for task in self.scores if task.env in published_scores()]
         return any(score.frames < PAPER_FRAMES for game in games for score in self.scores[game])
 

@@ -3,6 +3,7 @@
 STEPS = "num_env_steps_sampled_lifetime"
 UPDATES = "num_updates_lifetime"
 RETURN_MEAN = "env_runners/episode_return_mean"
+EVALUATED = f"evaluation/{RETURN_MEAN}"
 
 RESULTS = "result.json"
 RECORD = "run.json"

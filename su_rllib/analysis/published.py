@@ -8,6 +8,9 @@ paper normalised by these; the later 57-game table differs in 33 of the 49 games
 data/atari57_scales.csv is that later table, with no-op starts, from google-deepmind/dqn_zoo
 (Apache-2.0). Atari-5 was fitted to it.
 
+data/atari100k_scores.csv has the means of the runs in eloialonso/iris. Those of SimPLe, DrQ(ε) and
+SPR were made for Agarwal et al. (2021).
+
 data/early_curves.csv is from the baselines of google/dopamine (Apache-2.0): five seeds' training
 scores, with sticky actions, each averaged over the million frames before its point.
 """
@@ -44,6 +47,14 @@ ATARI5_WEIGHTS = {
 }
 """Of Aitchison et al. (2023), "Atari-5", as refitted from the data of maitchison/Atari-5."""
 
+ATARI100K_OF_RUNS = {
+    "SimPLe": {"iqm": 0.130, "gap": 0.729},
+    "DrQ(ε)": {"iqm": 0.280, "gap": 0.631},
+    "SPR": {"iqm": 0.337, "gap": 0.577},
+    "IRIS": {"iqm": 0.501, "gap": 0.512},
+}
+"""Over all 26 games, from Table 1 of Micheli et al. (2023). The games' means cannot give these."""
+
 
 @cache
 def atari57_scales() -> dict[str, tuple[float, float]]:
@@ -55,10 +66,13 @@ def atari57_scales() -> dict[str, tuple[float, float]]:
 @cache
 def published_scores() -> dict[str, dict[str, float]]:
     """By game, then by agent, `random` or `human`."""
-    return {
-        row.pop("game"): {agent: float(score) for agent, score in row.items()}
-        for row in _rows("published_scores.csv")
-    }
+    return _by_game("published_scores.csv")
+
+
+@cache
+def atari100k_scores() -> dict[str, dict[str, float]]:
+    """By game, then by agent."""
+    return _by_game("atari100k_scores.csv")
 
 
 def early_curves(game: str, most_frames: float) -> dict[str, np.ndarray]:
@@ -75,6 +89,10 @@ def human_normalised(game: str | None, score: float) -> float | None:
     """0 is random play and 1 the human tester. None outside the paper's 49 games."""
     marks = published_scores().get(game or "")
     return (score - marks["random"]) / (marks["human"] - marks["random"]) if marks else None
+
+
+def _by_game(name: str) -> dict[str, dict[str, float]]:
+    return {row.pop("game"): {k: float(score) for k, score in row.items()} for row in _rows(name)}
 
 
 def _rows(name: str) -> list[dict[str, str]]:

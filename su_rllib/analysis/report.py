@@ -9,7 +9,15 @@ from pathlib import Path
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from su_rllib.analysis import aggregate_tables, charts, exploration, plots, run_tables, statistics
+from su_rllib.analysis import (
+    aggregate_tables,
+    atari100k,
+    charts,
+    exploration,
+    plots,
+    run_tables,
+    statistics,
+)
 from su_rllib.analysis.charts import Chart
 from su_rllib.analysis.choices import suggestion
 from su_rllib.analysis.comparison import SOURCES, Comparison, published_entries
@@ -48,9 +56,14 @@ def make_report(
 ) -> Report:
     """It has published scores for our games. `paper` adds all 49, in the CSV files too."""
     _refuse_unknown(keys, trials)
+    boards = atari100k.boards(comparison)
     played = {task.env for task in comparison.tasks}
+    if boards and not atari100k.has_longer_runs(comparison):
+        played = set()  # scores at 200M frames would tell its reader nothing
     games = [game for game in published_scores() if paper or game in played]
     ours, published = comparison.entries, published_entries(games)
+    for entry in ours:
+        entry.partial = bool(games) and entry.is_short_of_the_paper
     notices: list[str] = []
     entries, scales = [*ours, *published], make_scales(comparison, games, scales_file, notices)
     best = charts.the_best(
@@ -59,6 +72,7 @@ def make_report(
     overview = [
         run_tables.compared(entries),
         left_out := run_tables.left_out(comparison, trials),
+        *(board.table() for board in boards),
         aggregate_tables.summary(entries, scales, paper),
         aggregate_tables.improvements(best, len(ours)),
         aggregate_tables.atari5(ours),
@@ -76,6 +90,7 @@ def make_report(
     drawn = {"profiles": charts.profile_chart([*best, *published], scales)} if entries else {}
     if len(best) < len(ours):
         drawn["profiles"].note += f" The best {len(best)} of {len(ours):,} methods."
+    drawn |= {f"{board.name}-profiles": board.chart() for board in boards}
     stems = {task: stem for task, stem in _stems(comparison).items() if comparison.trials_on(task)}
     for task, stem in list(stems.items())[:MOST_TASKS]:
         name = comparison.tasks[task]
@@ -96,7 +111,8 @@ def make_report(
         notices.append(f"Left out: {len(left_out.rows):,}. left_out.csv has each one's reason.")
     if len(stems) > MOST_TASKS:
         notices.append(f"Only {MOST_TASKS} of {len(stems):,} tasks are drawn; choose with --only.")
-    return Report(comparison, [e.label for e in entries], overview, drawn, details, notices)
+    labels = [e.label for e in (*entries, *(e for board in boards for e in board.entries))]
+    return Report(comparison, [*dict.fromkeys(labels)], overview, drawn, details, notices)
 
 
 def earlier_files(folder: AnyPath) -> list[AnyPath]:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from su_rllib.analysis.columns import flat, read_columns
-from su_rllib.analysis.keys import FIRST_REWARD, RECORD, RESULTS, RETURN_MEAN, STEPS
+from su_rllib.analysis.keys import EVALUATED, FIRST_REWARD, RECORD, RESULTS, RETURN_MEAN, STEPS
 from su_rllib.analysis.records import Record, history, read_record
 from su_rllib.analysis.tasks import ATARI_DEFAULTS, TaskId, task_names, task_of
 from su_rllib.analysis.wording import in_natural_order, numbered_if_repeated
@@ -25,7 +25,7 @@ from su_rllib.privacy import hidden
 
 FRAMES_PER_ATARI_STEP = 4
 READERS = 4  # threads; each holds a block of a log
-SECONDS, OLD_RETURN, EVALUATED = "time_total_s", "episode_reward_mean", f"evaluation/{RETURN_MEAN}"
+SECONDS, OLD_RETURN = "time_total_s", "episode_reward_mean"
 LOSS = "learners/default_policy/total_loss"
 
 
@@ -164,8 +164,11 @@ def _read(folder: AnyPath, name: str, keys: Sequence[str]) -> Trial:
     config = record["defaults"] | hidden(last.get("config") or {}) | record["config"]
 
     evaluated: dict[TaskId, list[Score]] = defaultdict(list)
-    protocol = f"periodic evaluation; {record['protocol'] or 'the training environment'}"
-    changed = (config.get("evaluation_config") or {}).get("env_config") or {}
+    overrides = config.get("evaluation_config") or {}
+    changed, epsilon = overrides.get("env_config") or {}, overrides.get("epsilon")
+    protocol = "periodic evaluation" if config.get("evaluation_interval") else "evaluation"
+    protocol += f", ε = {epsilon}" * bool(epsilon)
+    protocol += f"; {record['protocol'] or 'the training environment'}"
     for i in np.flatnonzero(np.isfinite(means := columns[EVALUATED])):
         evaluated[_task_with(record, changed)].append(Score(means[i], frames[i], protocol))
     stray, names = [], (file.name for file in folder.glob("evaluation-*.json"))

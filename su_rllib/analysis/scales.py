@@ -45,7 +45,7 @@ def normalised(entry: Entry, scales: Scales) -> dict[TaskId, np.ndarray]:
 def make_scales(
     comparison: Comparison, games: list[str], file: AnyPath | None, notices: list[str]
 ) -> Scales:
-    """Of the tasks that have a score, and of the published `games`."""
+    """Of the tasks that have a score, and of the paper's `games`, with which come its scales."""
     scored = {task for entry in comparison.entries for task in entry.scores}
     names = {task: name for task, name in comparison.tasks.items() if task in scored}
     names |= {TaskId(game): game for game in games}
@@ -59,10 +59,11 @@ def make_scales(
     strays = f"has rows that match no task: {', '.join(unused)}" * bool(unused)
     for task, name in names.items():
         scale = next((given[row] for row in rows[task] if row in given), None)
-        falls_back = _human(task.env) and not (unused and task in scored)  # or a slip would hide
+        human = _papers(task.env) if task.env in games else human_scale(task.env)
+        falls_back = human and not (unused and task in scored)  # or a slip would hide
         if file and not (scale or falls_back):
             raise ValueError(f"{file} has no row for {name}" + f", and {strays}" * bool(strays))
-        scales[task] = scale or _human(task.env) or _seen(comparison, task)
+        scales[task] = scale or human or _seen(comparison, task)
     notices += [f"{file.name} {strays}."] if file and strays else []
     return scales
 
@@ -99,10 +100,13 @@ def read_scales(file: AnyPath) -> dict[str, Scale]:
     return scales
 
 
-def _human(env: str) -> Scale | None:
-    if marks := published_scores().get(env):
-        return Scale(marks["random"], marks["human"], HUMAN)
+def human_scale(env: str) -> Scale | None:
     return Scale(*atari57_scales()[env], HUMAN_57) if env in atari57_scales() else None
+
+
+def _papers(game: str) -> Scale:
+    marks = published_scores()[game]
+    return Scale(marks["random"], marks["human"], HUMAN)
 
 
 def _seen(comparison: Comparison, task: TaskId) -> Scale:

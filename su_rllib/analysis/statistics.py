@@ -28,11 +28,17 @@ def interquartile_mean(*tasks: np.ndarray, axis: int = -1) -> np.ndarray:
     return stats.trim_mean(np.concatenate(tasks, axis), 0.25, axis=axis)
 
 
-def profile(thresholds: np.ndarray) -> Callable[..., np.ndarray]:
-    """The share of runs above each threshold, with every task weighted alike."""
+def optimality_gap(*tasks: np.ndarray, axis: int = -1) -> np.ndarray:
+    """How far a run falls short of 1, on average."""
+    return 1 - mean(*(task.clip(max=1) for task in tasks), axis=axis)
+
+
+def profile(thresholds: np.ndarray, of_means: bool = False) -> Callable[..., np.ndarray]:
+    """The share of runs, or of tasks' means, above each threshold. Every task weighs alike."""
 
     def shares(*tasks: np.ndarray, axis: int = -1) -> np.ndarray:
-        above = (np.less.outer(thresholds, task).mean(-1) for task in tasks)
+        counted = (task.mean(-1, keepdims=True) if of_means else task for task in tasks)
+        above = (np.less.outer(thresholds, task).mean(-1) for task in counted)
         return sum(above, np.zeros(())) / len(tasks)
 
     return shares

@@ -34,6 +34,8 @@ CPU_ROUND_STEPS = 256  # seconds of work for a CPU learner, so it still reports 
 class EvaluationOverrides(Settings):
     explore: bool = False
     """Act as in training, by samples and with its ε, not greedily."""
+    epsilon: float | None = Field(None, ge=0, le=1)
+    """The chance of a random action. Null: none, or training's if it explores."""
     env_config: dict[str, Any] = Field(default_factory=dict)
     """Laid over the training environment's, at every depth."""
 
@@ -92,6 +94,8 @@ class RunSettings(EnvSettings, TrainingSettings):
     """Seconds that the learner waits with no runner at all before it fails."""
     evaluation_interval: NonNegativeInt | None = None
     """Iterations between evaluations. Null or 0: none."""
+    evaluation_at_end: bool = False
+    """Evaluate once the steps in `stop` have been played."""
     evaluation_duration: PositiveInt = 10
     """Whole games in one evaluation."""
     evaluation_duration_unit: Literal["episodes"] = "episodes"

@@ -1,14 +1,15 @@
 """Result keys that an experiment names, and when its trials stop."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
-from su_rllib.analysis.keys import STEPS
+from su_rllib.analysis.keys import EVALUATED, STEPS
 from su_rllib.config.check_trial import Checker
 from su_rllib.config.findings import Findings, nearest
-from su_rllib.config.old_keys import RENAMED, result_key
+from su_rllib.config.old_keys import RENAMED, limit_of, result_key
 from su_rllib.config.plans import HOOKS, TrialPlan
 from su_rllib.nested import leaves
 
@@ -32,7 +33,8 @@ def check_metric(key: str, trial: TrialPlan, checker: Checker, findings: Finding
         return key
     if (current := result_key(key)) != key:
         findings.notice(f"read as {current}")
-    if current.startswith("evaluation/") and not config.get("evaluation_interval"):
+    evaluates = config.get("evaluation_interval") or config.get("evaluation_at_end")
+    if current.startswith("evaluation/") and not evaluates:
         findings.refuse("is never reported, since config.evaluation_interval is not set")
     open_ended = any(name.startswith(HOOKS) for name in config)  # they may add any key
     if current in EVERY_ALGORITHM_REPORTS or open_ended:
@@ -60,7 +62,9 @@ def check_stop(
             continue
         limit = min(limit, rules.get(current, limit))
         rules[current] = int(limit) if float(limit).is_integer() else limit
-    if not stop:
+    if trial.config.get("evaluation_at_end") and not limit_of(rules, STEPS):
+        findings.refuse("needs timesteps_total, since config.evaluation_at_end is set")
+    elif not stop:
         findings.notice("is empty, so the run goes on until it is interrupted")
     return rules
 
@@ -68,3 +72,12 @@ def check_stop(
 def reached(stop: Mapping[str, float], flat_result: Mapping[str, Any]) -> bool:
     values = ((flat_result.get(key), limit) for key, limit in stop.items())
     return any(value is not None and value >= limit for value, limit in values)
+
+
+def is_complete(plan: TrialPlan, flat_result: Mapping[str, Any]) -> bool:
+    """It has reached its stop rule, and had any evaluation that was due there."""
+    at_end = flat_result.get(STEPS, 0) >= (plan.step_limit or math.inf)
+    score = flat_result.get(EVALUATED)
+    unscored = score is None or math.isnan(score)
+    awaited = plan.config.get("evaluation_at_end") and at_end and unscored
+    return reached(plan.stop, flat_result) and not awaited

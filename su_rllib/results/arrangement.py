@@ -12,7 +12,7 @@ from su_rllib.agent.checkpoint.trainer_state import TRANSFER
 from su_rllib.analysis.keys import STEPS
 from su_rllib.config.findings import Findings
 from su_rllib.config.plans import Experiment, Start, TrialPlan
-from su_rllib.config.stop_rules import reached
+from su_rllib.config.stop_rules import is_complete
 from su_rllib.paths import AnyPath, locate
 from su_rllib.plain import plain
 from su_rllib.privacy import hidden
@@ -126,7 +126,7 @@ def _continued(plan: TrialPlan, record: Record, store: Store, experiment: Experi
             findings.at(path).notice("has no effect: a run keeps the defaults that it began with")
         else:
             findings.at(path).notice(f"was {old}, and goes on as {new}")
-    over = record.reached_its_end and reached(plan.stop, record.result)
+    over = record.reached_its_end and is_complete(plan, record.result)
     if over or record.status == "stopped early":
         trial.done = True
         return trial
@@ -134,7 +134,7 @@ def _continued(plan: TrialPlan, record: Record, store: Store, experiment: Experi
     if name := _last_whole(plan, record, store, experiment):
         step = int((result := record.checkpoints[name]).get(STEPS, 0))
         trial.go_on_from(store.path(record.folder, name), step)
-        if reached(plan.stop, result):
+        if is_complete(plan, result):
             trial.done = trial.found_finished = True
             record.result = result
             record.finish()
@@ -170,6 +170,6 @@ def _last_whole(
     if steps is not None and name not in record.checkpoints:  # a kill came just after the save
         logged = (each for each in store.results(record.folder) if each[STEPS] == steps)
         result = next(logged, {STEPS: steps})
-        passing = not (saves.keeps_history or reached(plan.stop, result))
+        passing = not (saves.keeps_history or is_complete(plan, result))
         record.add_checkpoint(name, result, for_resuming=passing)
     return None if steps is None else name

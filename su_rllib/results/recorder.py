@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from su_rllib.analysis.keys import PRIVATE, STEPS
-from su_rllib.config.stop_rules import reached
+from su_rllib.config.stop_rules import is_complete, reached
 from su_rllib.paths import AnyPath
 from su_rllib.privacy import hidden, scrubbed
 from su_rllib.results.arrangement import Prepared, Trial
@@ -72,7 +72,7 @@ class Recorder:
         record, present = trial.record, store.checkpoints(trial.record.folder)
         record.checkpoints = {k: v for k, v in record.checkpoints.items() if k in present}
         at_end = record.result["done"] and trial_id not in self._cut_short
-        lasting = self.saves.keeps_history or at_end or reached(trial.plan.stop, record.result)
+        lasting = self.saves.keeps_history or at_end or is_complete(trial.plan, record.result)
         record.add_checkpoint(name, record.result, for_resuming=not lasting)
         trial.go_on_from(store.path(record.folder, name), int(record.result.get(STEPS, 0)))
         self._tell("saved", trial)
@@ -91,7 +91,7 @@ class Recorder:
             record.status = "failed"
             self.store.write(scrubbed(error).encode(), record.folder, "error.txt")
             self.say(f"{record.folder}: failed\n{error}")
-        elif reached(trial.plan.stop, record.result):
+        elif is_complete(trial.plan, record.result):
             record.finish()
         else:
             record.status = "interrupted" if trial_id in self._cut_short else "stopped early"

@@ -16,7 +16,7 @@ from su_rllib.agent.games import Games, play_games
 from su_rllib.agent.seeds import Purpose, make_rng
 from su_rllib.agent.surroundings import Surroundings
 from su_rllib.agent.tally import Reply
-from su_rllib.config.settings import RunSettings
+from su_rllib.config.settings import EvaluationOverrides, RunSettings
 from su_rllib.core.transitions import NonFiniteError
 from su_rllib.envs.base import EnvError, Envs
 from su_rllib.envs.source import EnvSource
@@ -94,8 +94,9 @@ class Player:
     ) -> Games:
         """Whole games in fresh environments of worker `index`, so training's are not disturbed."""
         settings, method = self.settings, self.explorer.method
-        overrides, limit = settings.evaluation_config, settings.evaluation_max_episode_steps
-        source = self.source.with_config(overrides.env_config if overrides else {})
+        overrides = settings.evaluation_config or EvaluationOverrides()
+        source = self.source.with_config(overrides.env_config)
+        limit = settings.evaluation_max_episode_steps
         count = min(episodes, settings.num_envs_per_env_runner)
         try:
             envs = self._build(source, count, setup, 0, index, limit)
@@ -106,8 +107,9 @@ class Player:
             envs = self._build(source, count, setup, 0, index, limit)
         with Surroundings(rng, setup.folder).entered(), closing(envs):
             envs.restore_wrappers(setup.wrapper_state, frozen=True)
-            explore = bool(overrides and overrides.explore)
-            behaviour = Explorer(method, rng, not explore, method.epsilon(step) if explore else 0)
+            if (epsilon := overrides.epsilon) is None:
+                epsilon = method.epsilon(step) if overrides.explore else 0
+            behaviour = Explorer(method, rng, not overrides.explore, epsilon)
             trails = behaviour.trails(count, settings.gamma, self.clips_rewards)
             return play_games(
                 envs, behaviour, episodes, rng, method.settings, self.stopping, limit, trails

@@ -90,8 +90,10 @@ class Run:
         settings, counters, start = self.settings, self.trainer.counters, time.perf_counter()
         enough_steps = counters.steps + settings.min_sample_timesteps_per_iteration
         limit, enough_s = self.plan.step_limit or math.inf, settings.min_time_s_per_iteration or 0
+        only_evaluates = settings.evaluation_at_end and counters.steps >= limit
         while True:
-            (play_round or self.play_round)()
+            if not only_evaluates:  # as when that evaluation was interrupted
+                (play_round or self.play_round)()
             seconds = time.perf_counter() - start
             long_enough = counters.steps >= enough_steps and seconds >= enough_s
             if long_enough or counters.steps >= limit or self.stopping():
@@ -100,10 +102,12 @@ class Run:
         atari, players = bool(self.plan.protocol), self.players
         result = self.tally.result(self.trainer, seconds, atari, players.healthy, players.restarts)
         self.iteration += 1
-        if interval := settings.evaluation_interval:
-            due = self.iteration % interval == 0 and not self.stopping()
-            nothing = evaluation_result([], settings.info_keys)
-            result["evaluation"] = (evaluate or self.evaluate)() if due else nothing
+        if (interval := settings.evaluation_interval) or settings.evaluation_at_end:
+            due = bool(interval and self.iteration % interval == 0)
+            due |= settings.evaluation_at_end and counters.steps >= limit
+            result["evaluation"] = evaluation_result([], settings.info_keys)
+            if due and not self.stopping():
+                result["evaluation"] = (evaluate or self.evaluate)()
         return result | self._as_tune_reports(time.perf_counter() - start)
 
     def play_round(self) -> None:

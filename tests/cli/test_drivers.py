@@ -148,6 +148,48 @@ def test_ctrl_c_returns_what_was_learnt(tmp_path, stored):
         assert json.loads((folder / "run.json").read_text())["status"] == "interrupted"
 
 
+def test_an_evaluation_at_the_end_is_made_once_and_survives_ctrl_c(tmp_path):
+    class Interrupting(gym.Wrapper):
+        armed = True
+
+        def step(self, action):
+            if Interrupting.armed:
+                Interrupting.armed = False
+                signal.raise_signal(signal.SIGINT)
+            return super().step(action)
+
+    def make(config):
+        return (Interrupting if config.get("evaluated") else gym.Wrapper)(gym.make("CartPole-v1"))
+
+    def train():
+        keys = {"evaluation_at_end": True, "evaluation_config": {"env_config": {"evaluated": 1}}}
+        agent, results, folder = su_rllib.train(make, "SU", BRIEF, tmp_path, True, **SMALL | keys)
+        games = [each["evaluation"]["env_runners"]["num_episodes"] for each in results]
+        return agent.steps, games, json.loads((folder / "run.json").read_text())["status"]
+
+    steps, games, status = train()
+    assert (steps >= 400, set(games), status) == (True, {0}, "interrupted")
+    assert train() == (steps, [10], "finished")
+    assert train() == (steps, [], "finished")
+
+
+def test_an_evaluation_at_the_end_needs_a_count_of_steps():
+    with pytest.raises(ValueError, match=r"needs timesteps_total, since config\.evaluation_at_end"):
+        su_rllib.train("CartPole-v1", stop={"time_total_s": 1}, evaluation_at_end=True)
+
+
+@pytest.mark.parametrize("explore", [False, True])
+def test_an_evaluation_takes_its_own_epsilon(explore):
+    def games(epsilon):
+        keys = SMALL | {"evaluation_config": {"epsilon": epsilon, "explore": explore}}
+        keys |= {"evaluation_at_end": True, "evaluation_duration": 40, "break_loops": False}
+        stop = {"timesteps_total": 1}
+        results = su_rllib.train("CartPole-v1", "DoubleDQN", stop, **keys).results
+        return results[-1]["evaluation"]["env_runners"]["episode_len_mean"]
+
+    assert games(0) < 12 < 17 < games(1) < 28  # a new network keeps to one action; chance lasts 22
+
+
 def test_train_works_outside_the_main_thread():
     trained = []
     thread = threading.Thread(
