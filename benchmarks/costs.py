@@ -7,7 +7,8 @@ from contextlib import closing
 import numpy as np
 import torch
 
-from benchmarks.exploration.runs import Run, configure
+from benchmarks.atari import ONE_CORE
+from benchmarks.kept import example_trial
 from benchmarks.parts import updating
 from benchmarks.recorded import ENVS, ON_GPU, repeating
 from benchmarks.throughput import hardware
@@ -16,19 +17,28 @@ from su_rllib.agent.acting import Explorer
 from su_rllib.agent.actor import Actor, task_of
 from su_rllib.agent.blueprint import build_method
 from su_rllib.agent.trainer import UPDATES_PER_RANKING, Trainer
+from su_rllib.config.check_experiment import plan
+from su_rllib.config.findings import Findings
 from su_rllib.config.settings import method_settings
 from su_rllib.core.task import Task
 from su_rllib.replay.priorities import Priorities
 from su_rllib.replay.ring import Replay
 
-EXAMPLES = ("su_atari", "su_atari_small", "su_minatar", "su_swingup")
+EXAMPLES = ("su_atari", "su_atari_small", "su_minatar")
 STEPS, SMALL = 4096, "su_atari_small"
+
+
+def configure(example, keys):
+    trial = example_trial(example)
+    keys = trial.config | ONE_CORE | {"num_gpus_per_learner": 0, "seed": 0} | keys
+    written = {"run": "SU", "env": trial.env_name, "stop": trial.stop, "config": keys}
+    return plan({"costs": written}, [], Findings(example))[0].trials[0]
 
 
 def contestants(example, novelty):
     keys = {"novelty": novelty, "num_steps_sampled_before_learning_starts": STEPS}
     keys["replay_buffer_config"] = {"capacity": STEPS}  # once it is full, no survey is due
-    config, rng = configure(Run(example, "", "", 0, keys)), np.random.default_rng(0)
+    config, rng = configure(example, keys), np.random.default_rng(0)
     config.source.run_imports()
     with closing(config.source.build(ENVS)) as games:
         method = build_method("SU", task_of(games), method_settings("SU", config.settings), 0)
@@ -77,6 +87,6 @@ if __name__ == "__main__":
         rates = take_turns(contestants(name, 0) | contestants(name, 1), timing)
         for part in ("update", "round"):
             say(name, part, ratios=rates[part, 0] / rates[part, 1] - 1)
-    ranked = ranking(configure(Run(SMALL, "", "", 0, {})).settings)
+    ranked = ranking(configure(SMALL, {}).settings)
     rates = take_turns({"update": contestants(SMALL, 0)["update", 0], "ranking": ranked}, timing)
     say(SMALL, "priorities", ratios=rates["update"] / rates["ranking"])

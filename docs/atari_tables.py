@@ -22,14 +22,14 @@ def runs_of(*games):
         "Game": lambda t: t.record["env"].title(),
         "Method": lambda t: t.record["run"],
         "Seed": lambda t: str(t.seed),
-        "First at the aim": _first_at_aim,
+        "First at the mark": _first_at_aim,
         "Minutes": lambda t: f"{t.seconds[-1] / 60:.0f}",
         "Frames": lambda t: millions(t.frames[-1]),
         "Best score": lambda t: f"{np.nanmax(t.scores):.1f}",
         "Final score": lambda t: f"{t.scores[-1]:.1f}",
     }
     if not AIMS.keys() >= set(games):
-        del columns["First at the aim"]
+        del columns["First at the mark"]
     return tuple(columns), [[cell(t) for cell in columns.values()] for t in trials]
 
 

@@ -1,183 +1,102 @@
-"""The tables of the studies of exploration, from the points that docs/curves keeps of them."""
-
-import json
-from collections import defaultdict
-from pathlib import Path
+"""The tables of `su_explore`, its rivals and its ablations, from the runs in docs/curves."""
 
 import numpy as np
 
+from benchmarks.exploration import studies, tasks
+from benchmarks.exploration.runs import KEPT
 from benchmarks.kept import read
+from benchmarks.ordinary import runs as ordinary
+from docs.suite_tables import number
 
-KEPT = Path(__file__).with_name("curves") / "exploration"
-METHODS = ("SU + novelty", "SU", "Double DQN", "Bootstrap+Prior")
-AIMS = {"Mountain Car": 0.9, "Swing-up": 600}
-PUBLISHED_DQN = {"Asterix": 7, "Breakout": 9, "Freeway": 48, "Seaquest": 1, "SpaceInvaders": 33}
-"""At 1M steps, read from the plots of Young and Tian (2019)."""
+NOT_RUN = "not run"
 
 
-def records(study, folder=KEPT):
-    return read(folder / f"{study}.jsonl")
+def runs_of(task, changes=None, seeds=range(1, 6)):
+    kept = (each for each in read(KEPT) if (each["task"], each["changes"]) == (task, changes or {}))
+    return sorted((each for each in kept if each["seed"] in seeds), key=lambda each: each["seed"])
 
 
-def by_task(*studies):
-    """{task: {method: its runs, by seed}}"""
-    tasks = defaultdict(lambda: defaultdict(list))
-    runs = [run for study in studies for run in records(study)]
-    for run in sorted(runs, key=lambda run: run["seed"]):
-        tasks[run["task"]][run["method"]].append(run)
-    return {task: tasks[task] for task in sorted(tasks)}
-
-
-def in_order(*studies):
-    for task, methods in by_task(*studies).items():
-        yield from ((task, method, methods[method]) for method in METHODS if method in methods)
-
-
-def sparse():
-    header = ("Task", "Method", "Last score, seeds 1 to 5", "Seeds that reach the aim")
-    rows = [
-        (
-            task,
-            method,
-            _last_scores(runs),
-            _reaching_the_aim(runs),
-            _greedy(runs),
-            _first_reward(runs),
-        )
-        for task, method, runs in in_order("sparse")
-    ]
-    return (*header, "Greedy", "First reward"), rows
-
-
-def tuning():
+def marked():
     rows = []
-    for task, method, runs in in_order("tuning"):
-        key = [*runs[0]["keys"]][-1]
-        runs.sort(key=lambda run: run["keys"][key])
-        values = ", ".join(f"{run['keys'][key]:g}" for run in runs)
-        rows.append((task, method, f"`{key}`: {values}", _last_scores(runs)))
-    return ("Task", "Method", "Tried", "Last scores"), rows
+    for name, task in (tasks.SPARSE | tasks.MINATAR).items():
+        runs = runs_of(name)
+        reached = sum(run["score"] >= task.mark for run in runs)
+        seconds = f"{np.median([run['cpu_seconds'] for run in runs]) / 60:.0f}" if runs else ""
+        count = f"{reached} of {len(runs)}" if runs else ""
+        rows.append((name, f"{task.steps:,}", _scores(runs), f"{task.mark:g}", count, seconds))
+    return (
+        "Task",
+        "Steps",
+        "Scores, from seed 1",
+        "Mark",
+        "Seeds at the mark",
+        "CPU minutes",
+    ), rows
 
 
-def remedies():
-    changes = defaultdict(list)
-    for run in records("remedies"):
-        keys = {key: value for key, value in run["keys"].items() if key != "update_mode"}
-        name = ", ".join(f"`{key}: {json.dumps(value)}`" for key, value in keys.items())
-        changes[name or "none"].append(run)
-    return ("Change", "Last scores"), [(name, _last_scores(of)) for name, of in changes.items()]
+def seas():
+    rows = []
+    for kind in tasks.SEA_KINDS:
+        runs = {n: run for n in tasks.SEA_SIZES for run in runs_of(f"{kind} {n}", seeds=[1])}
+        solved = sum(run["bsuite_score"] for run in runs.values())
+        missed = ", ".join(str(size) for size, run in runs.items() if not run["bsuite_score"])
+        episodes = (_solved_at(runs[n]) if n in runs else NOT_RUN for n in tasks.SEA_SIZES[::5])
+        rows.append((f"`{kind}`", f"{solved:g} of {len(runs)}", missed or "none", *episodes))
+    return ("Task", "Solved", "Unsolved", *map(str, tasks.SEA_SIZES[::5])), rows
 
 
-def larger_batch():
-    runs = by_task("larger_batch")["Swing-up"]["SU + novelty"]
-    row = _last_scores(runs), _reaching_the_aim(runs), _greedy(runs)
-    return ("Last score, seeds 1 to 5", "Seeds that reach the aim", "Greedy"), [row]
+def suite():
+    rows, defaults = [], [each for each in read(ordinary.KEPT) if each["method"] == "SU"]
+    for name, task in tasks.ORDINARY.items():
+        if runs := runs_of(name):
+            scores = [run["score"] / task.times for run in runs]
+            chance = runs[0]["chance"] / task.times
+            usual = np.mean([each["score"] for each in defaults if each["task"] == name])
+            share = (np.mean(scores) - chance) / (usual - chance)
+            shown = ", ".join(map(number, scores))
+            rows.append((name, shown, number(usual), number(chance), f"{share:.0%}"))
+    return (
+        "Task",
+        "Scores, from seed 1",
+        "The defaults' mean",
+        "Chance",
+        "Share of their gain",
+    ), rows
 
 
-def views():
-    return _outcomes("Last score, seeds 1 to 3", "views")
-
-
-def posterior():
-    real = by_task("sparse", "minatar", "atari")
+def rivals():
+    settings = {"`su_explore`": {}} | {
+        f"{name}, `{studies.TRIED[name][0]}: {value:g}`": studies.rival(name, value)
+        for name, value in studies.CHOSEN.items()
+    }
     rows = [
-        (task, *map(_last_scores, (real[task]["SU"], ablated["prior"], ablated["mean"])))
-        for task, ablated in by_task("posterior").items()
+        (name, *(_scores(runs_of(task, changes, studies.FEW_SEEDS)) for task in tasks.SPARSE))
+        for name, changes in settings.items()
     ]
-    return ("Task", "The real covariance", "The prior's", "The mean alone"), rows
+    return ("Method", *tasks.SPARSE), rows
 
 
-def minatar():
+def ablations():
+    cases = {"nothing": ({}, studies.ABLATED_ON)} | studies.ABLATIONS
     rows = [
-        (game, _last_scores(of["SU"]), _last_scores(of["Double DQN"]), str(PUBLISHED_DQN[game]))
-        for game, of in by_task("minatar").items()
+        (part, *(_outcomes(task, changes) if task in on else "" for task in studies.ABLATED_ON))
+        for part, (changes, on) in cases.items()
+        if any(runs_of(task, changes) for task in on)
     ]
-    return ("Game", "SU", "Double DQN", "Published DQN"), rows
+    return ("Without", *studies.ABLATED_ON), rows
 
 
-def untuned():
-    return _outcomes("Last score", "door_key", "atari")
+TABLES = {table.__name__: table for table in (marked, seas, suite, rivals, ablations)}
 
 
-def deep_sea():
-    rows = [
-        (
-            f"`{kind}`",
-            *_bsuite_score(runs),
-            ", ".join(str(10 + 2 * i) for i in sorted(runs) if not runs[i]["bsuite_score"])
-            or "none",
-            *(_solved_at(runs[index]) for index in range(0, 21, 5)),
-        )
-        for kind, runs in _sweeps("deep_sea").items()
-    ]
-    return ("Task", "Sizes", "bsuite's score", "Unsolved", "10", "20", "30", "40", "50"), rows
+def _outcomes(task, changes):
+    runs = runs_of(task, changes, studies.FEW_SEEDS)
+    return "; ".join(map(_solved_at, runs)) or NOT_RUN if task in tasks.SEAS else _scores(runs)
 
 
-def sweep():
-    (runs,) = _sweeps("sweep").values()
-    last = [_number(runs[index]["scores"][-1]) for index in (0, 5, 10, 15, 19)]
-    header = ("Difficulties", "bsuite's score", "0", "5", "10", "15", "19")
-    return header, [(*_bsuite_score(runs), *last)]
-
-
-TABLES = {
-    table.__name__: table
-    for table in (
-        sparse,
-        tuning,
-        remedies,
-        larger_batch,
-        views,
-        posterior,
-        minatar,
-        untuned,
-        deep_sea,
-        sweep,
-    )
-}
-
-
-def _outcomes(scores_heading, *studies):
-    rows = [
-        (task, method, _last_scores(runs), _greedy(runs), _first_reward(runs))
-        for task, method, runs in in_order(*studies)
-    ]
-    return ("Task", "Method", scores_heading, "Greedy", "First reward"), rows
-
-
-def _sweeps(study):
-    kinds = defaultdict(dict)
-    for run in records(study):
-        kind, index = run["task"].split("/")
-        kinds[kind][int(index)] = run
-    return dict(sorted(kinds.items()))
-
-
-def _bsuite_score(runs):
-    return str(len(runs)), f"{np.mean([run['bsuite_score'] for run in runs.values()]):.2f}"
+def _scores(runs):
+    return ", ".join(number(run["score"]) for run in runs) or NOT_RUN
 
 
 def _solved_at(run):
-    return f"{run['solved_at']:,}" if run["solved_at"] else "unsolved"
-
-
-def _reaching_the_aim(runs):
-    best = [max(score for score in run["scores"] if score is not None) for run in runs]
-    return str(sum(score >= AIMS[runs[0]["task"]] for score in best))
-
-
-def _last_scores(runs):
-    return ", ".join(_number(run["scores"][-1]) for run in runs)
-
-
-def _greedy(runs):
-    return _number(np.mean([run["greedy_score"] for run in runs]))
-
-
-def _first_reward(runs):
-    median = np.median([run["first_reward_step"] or np.inf for run in runs])
-    return f"{median:,.0f}" if np.isfinite(median) else "never"
-
-
-def _number(score):
-    return f"{score + 0.0:.{0 if abs(score) >= 100 else 1 if abs(score) > 2 else 2}f}"
+    return f"{run['solved_at']:,}" if run["solved_at"] else "never"

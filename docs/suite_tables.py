@@ -41,12 +41,12 @@ def suite():
     rows = []
     for name, task in TASKS.items():
         runs = {m: [r for r in records if (r["method"], r["task"]) == (m, name)] for m in SEEDS}
-        scores = [", ".join(_number(run["score"]) for run in runs[method]) for method in SEEDS]
+        scores = [", ".join(number(run["score"]) for run in runs[method]) for method in SEEDS]
         reached = ""
         if task.mark is not None:
             count = sum(run["score"] >= task.mark for run in runs["SU"])
             reached = f"{count} reach {task.mark:g}".replace("-", "−")
-        plain = _number(np.mean([run["plain_score"] for run in runs["SU"]]))
+        plain = number(np.mean([run["plain_score"] for run in runs["SU"]]))
         rows.append((name, f"{task.steps:,}", scores[0], reached, plain, *scores[1:], task.zoo))
     su = ("SU, seeds 1 to 5", "Of those", "Their mean, kept in loops")
     return ("Task", "Steps", *su, "Double DQN", PEER, "The Zoo"), rows
@@ -69,6 +69,6 @@ def _effort(count):
     return f"{count:,}" if count else "never"
 
 
-def _number(score):
+def number(score):
     digits = 0 if abs(score) >= 20 else 1 if abs(score) > 1 else 2 if abs(score) > 0.2 else 3
     return f"{score:,.{digits}f}".replace(",", "").replace("-", "−")

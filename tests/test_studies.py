@@ -2,35 +2,35 @@ import json
 
 import pytest
 
-from benchmarks import atari, explore, with_parts
+from benchmarks import atari, with_parts
 from benchmarks.exploration import bsuite_scores
-from benchmarks.exploration.runs import Run
-from benchmarks.exploration.studies import CHOSEN, STUDIES, TRIED
+from benchmarks.exploration.runs import KEPT, Run, by_chance
+from benchmarks.exploration.studies import CHOSEN, STUDIES, TRIED, TUNED_ON, TUNING_SEED, rival
+from benchmarks.exploration.tasks import TASKS
 from benchmarks.kept import example_trial, read
 from benchmarks.ordinary import runs as ordinary
-from docs.exploration_tables import by_task, records
+from docs.exploration_tables import runs_of
 
 
-@pytest.mark.parametrize("study", STUDIES)
-def test_each_kept_record_is_one_run_of_its_study(study):
-    kept = records(study)
-    assert [sum(run.is_kept_as(record) for run in STUDIES[study]) for record in kept] == [1] * len(
-        kept
-    )
-    assert len({json.dumps([record[name] for name in Run._fields]) for record in kept}) == len(kept)
+def test_each_kept_record_of_su_explore_is_one_run_of_a_study_with_todays_settings():
+    runs, kept = [run for study in STUDIES.values() for run in study], read(KEPT)
+    places = [Run(*(record[name] for name in Run._fields)) for record in kept]
+    assert [run for run in places if (runs.count(run), places.count(run)) != (1, 1)] == []
+    assert [run for run, each in zip(places, kept, strict=True) if not run.is_kept_as(each)] == []
 
 
 @pytest.mark.parametrize("edit", ["example", "default"])
 def test_a_kept_record_does_not_outlive_its_settings(edit, monkeypatch):
-    record = records("sparse")[0]
+    record = read(KEPT)[0]
     run = Run(*(record[name] for name in Run._fields))
     assert run.is_kept_as(record)
-    config = example_trial(run.example).config
-    if edit == "example":
-        monkeypatch.setitem(config, "n_step", 4)
-    else:  # it then gets the defaults for its task
-        monkeypatch.delitem(config, "defaults")
+    key, value = ("n_step", 4) if edit == "example" else ("defaults", "paper")
+    monkeypatch.setitem(example_trial("su_explore").config, key, value)
     assert not run.is_kept_as(record)
+
+
+def test_chance_is_the_score_of_uniform_actions():
+    assert by_chance(Run("CartPole", 1, {}).trial()) == pytest.approx(22, abs=3)
 
 
 def test_each_kept_record_of_the_suite_has_todays_defaults():
@@ -45,16 +45,13 @@ def test_each_kept_atari_curve_has_its_examples_settings(run):
     assert run.is_kept()
 
 
-def test_the_published_values_won_their_tuning():
-    def merit(run):
-        scores = [score for score in run["scores"] if score is not None]
-        return scores[-1], sum(scores) / len(scores)
+@pytest.mark.parametrize("name", CHOSEN)
+def test_a_rivals_published_value_won_its_tuning(name):
+    def merit(value):
+        runs = (runs_of(task, rival(name, value), [TUNING_SEED]) for task in TUNED_ON)
+        return sum(run["score"] / TASKS[run["task"]].mark for (run,) in runs)
 
-    winners = {
-        task: {name: max(runs, key=merit)["keys"][TRIED[name][0]] for name, runs in tried.items()}
-        for task, tried in by_task("tuning").items()
-    }
-    assert winners == CHOSEN
+    assert CHOSEN[name] == max(TRIED[name][1], key=merit)
 
 
 @pytest.mark.parametrize(
@@ -84,21 +81,14 @@ def test_a_deep_sea_has_no_score_while_it_could_still_be_solved(stochastic, too_
     assert bsuite_scores.deep_sea([1] * too_many, 50, stochastic)["bsuite_score"] == 0
 
 
-@pytest.mark.parametrize(("returns", "score"), [([-5, 0], 0), ([0, 140], 0.55), ([900], 1)])
-def test_a_swingup_scores_half_for_its_mean_and_half_for_its_best(returns, score):
-    assert bsuite_scores.swingup(returns) == {"bsuite_score": score}
-
-
 def test_each_run_with_and_without_a_part_is_kept_with_todays_settings():
     kept = read(with_parts.KEPT)
     assert [run for run in with_parts.RUNS if sum(map(run.is_kept_as, kept)) != 1] == []
 
 
 @pytest.mark.slow
-def test_a_run_of_su_explore_is_scored_by_its_final_agent_and_tied_to_the_file(monkeypatch):
-    run = explore.Run("deep_sea 10", 100, {})
+def test_a_run_of_su_explore_is_scored_by_its_final_agent():
+    run = Run("deep_sea 10", 100, {})
     record = json.loads(json.dumps(run.record()))
     assert (record["bsuite_score"], record["score"]) == (1, 0.99)
     assert run.is_kept_as(record)
-    monkeypatch.setitem(example_trial("su_explore").config, "n_step", 4)
-    assert not run.is_kept_as(record)

@@ -1,1 +1,1 @@
-"""The published comparisons of exploration: `python -m benchmarks.exploration --help`."""
+"""`su_explore` from task to task, beside its rivals: `python -m benchmarks.exploration --help`."""

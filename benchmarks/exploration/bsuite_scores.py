@@ -1,8 +1,8 @@
-"""bsuite's own scores, from our log of episodes. Its analysis no longer runs on today's pandas."""
+"""bsuite's score of a deep sea, from our episodes. Its own analysis fails on today's pandas."""
 
 import numpy as np
 
-SWINGUP_EPISODES, DEEP_SEA_EPISODES = 1000, 10_000
+DEEP_SEA_EPISODES = 10_000
 LOGGED_EPISODES = sorted(
     {round(10**power * ratio) for power in range(1, 4) for ratio in (1.2, 1.4, 1.7, 2.5)}
     | {10**power * ratio for power in range(4) for ratio in range(1, 11)}
@@ -12,18 +12,8 @@ LOGGED_EPISODES = sorted(
 
 def of_run(bsuite_id, episodes):
     name, index = bsuite_id.split("/")
-    if name.startswith("deep_sea"):
-        bad = [episode["info"]["bad_episodes"] for episode in episodes]
-        return deep_sea(bad, size=10 + 2 * int(index), stochastic=name != "deep_sea")
-    if len(episodes) < SWINGUP_EPISODES:
-        return {}
-    return swingup([episode["return"] for episode in episodes[:SWINGUP_EPISODES]])
-
-
-def swingup(returns):
-    """Half for the mean return as a share of 700, and half for any return above 100."""
-    share, swung_up = np.clip(np.mean(returns) / 700, 0, 1), max(returns) > 100
-    return {"bsuite_score": round(float(share + swung_up) / 2, 4)}
+    bad = [episode["info"]["bad_episodes"] for episode in episodes]
+    return deep_sea(bad, size=10 + 2 * int(index), stochastic=name != "deep_sea")
 
 
 def deep_sea(bad, size, stochastic):
