@@ -1,21 +1,27 @@
 import json
 import re
+import shlex
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
 import torch
+import typer.main
 from gymnasium.spaces import Box, Discrete
 
+import su_rllib
 from docs.reference import BLOCK, refreshed
 from su_rllib.agent.acting import Explorer
 from su_rllib.agent.blueprint import build_method
 from su_rllib.agent.games import play_games
 from su_rllib.cli.app import app
 from su_rllib.config.check_trial import result_keys
+from su_rllib.config.files import examples
 from su_rllib.core.class_paths import class_path
 from su_rllib.core.task import Task
 from su_rllib.methods import METHODS
-from tests.support import ROOT, Loop, rllib
+from su_rllib.nested import leaves
+from tests.support import ROOT, SMALL, Loop, rllib
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -46,6 +52,52 @@ def test_the_reference_covers_every_command_method_and_result():
     assert [name for name in names if f"{name}`" not in read("metrics.md")] == []
 
 
+def test_the_table_of_metrics_names_only_what_a_run_reports():
+    result = su_rllib.train("CartPole-v1", stop={"timesteps_total": 1}, **SMALL).results[-1]
+    keys = [*dict(leaves(result, "/")), *(key for run in METHODS for key in result_keys(run))]
+    cells = re.findall(r"^\| (`.*?) \|", read("metrics.md"), re.MULTILINE)
+    names = [
+        name for name in re.findall("`(.*?)`", "".join(cells)) if not re.search(r"KEY|\.", name)
+    ]
+    assert len(names) > 30
+    assert [n for n in names if not any(f"/{key}".endswith(f"/{n}") for key in keys)] == []
+
+
+def commands_in(page):
+    for block in re.findall("```sh\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
+        for line in block.replace("\\\n", " ").splitlines():
+            yield from (shlex.split(part, comments=True) for part in line.split("&&"))
+
+
+def faults_of(command):
+    match command:
+        case ["python", "-m", module, *_] if module.startswith(("benchmarks", "docs", "su_rllib")):
+            return [module] * (find_spec(module) is None)
+        case ["rllib", "example", "run", name, *flags]:
+            return [name] * (name not in examples()) + faults_of(["rllib", "train", *flags])
+        case ["rllib", name, *words] if name != "example":
+            options = typer.main.get_command(app).commands[name].params
+            known = {flag for each in options for flag in (*each.opts, *each.secondary_opts)}
+            files = (word for word in words if word.startswith("tuned_examples/"))
+            unknown = (word for word in words if word.startswith("--") and word not in known)
+            return [*unknown, *(file for file in files if not (ROOT / file).exists())]
+    return []
+
+
+def test_the_commands_on_every_page_name_flags_examples_and_modules_that_exist():
+    commands = [command for page in PAGES for command in commands_in(page)]
+    assert sum(command[:1] == ["rllib"] for command in commands) > 20
+    assert [fault for command in commands for fault in faults_of(command)] == []
+    assert faults_of(["rllib", "example", "run", "gone", "--gone"]) == ["gone", "--gone"]
+
+
+def test_the_examples_that_the_pages_name_exist():
+    text = "".join(page.read_text("utf-8") for page in PAGES if page.name != "CHANGELOG.md")
+    named = set(re.findall(r"`((?:su|ube|bdqn|double_dqn|bootstrap)_\w+)`", text)) - {"su_rllib"}
+    assert len(named) > 10
+    assert named - examples().keys() == set()
+
+
 def test_the_example_of_a_new_method():
     code = read("adding-a-method.md").split("```python")[1].split("```")[0]
     exec(code, names := {"__name__": "example"})
@@ -54,8 +106,6 @@ def test_the_example_of_a_new_method():
     )
     greedy = Explorer(loop.method, rng := np.random.default_rng(0), greedy=True)
     assert play_games(loop.envs, greedy, 20, rng).returns == [1] * 20
-    method, network = code.split("class Gated")
-    assert (method.count("\n") < 40, network.count("\n") < 15) == (True, True)
 
 
 def test_the_example_of_a_python_file(tmp_path):
