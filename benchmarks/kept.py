@@ -25,7 +25,8 @@ def example_trial(name):
 
 def settings_of(run, env, stop, settings):
     """All that decides what a run learns, whether a file or a default chose it."""
-    return plain({"run": run, "env": env, "stop": stop} | settings.model_dump())
+    keys = settings.model_dump() | {"vector_gamma": None}  # `gamma` has what it chose
+    return plain({"run": run, "env": env, "stop": stop} | keys)
 
 
 def same_settings(kept, now):

@@ -90,7 +90,7 @@ TABLES = {table.__name__: table for table in (marked, seas, suite, rivals, ablat
 
 
 def _outcomes(task, changes):
-    runs = runs_of(task, changes, studies.FEW_SEEDS)
+    runs = runs_of(task, changes)
     return "; ".join(map(_solved_at, runs)) or NOT_RUN if task in tasks.SEAS else _scores(runs)
 
 

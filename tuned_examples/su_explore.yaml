@@ -12,6 +12,7 @@ su_explore:
     resample_interval: 64
     separate_targets: true
     flat_grid_size: 4096  # what is right in one cell of a grid may be wrong in the next
+    vector_gamma: 0.995  # physics comes in small steps, so its goals are more steps away
     n_step: 5
     replay_buffer_config:
       prioritized_replay_alpha: 0.6

@@ -44,6 +44,7 @@ ABLATIONS = {
     "returns of five steps, for three": ({"n_step": 3}, ABLATED_ON),
     "priorities": ({"replay_buffer_config": {"prioritized_replay_alpha": 0.0}}, ABLATED_ON),
     "`resample_interval`": ({"resample_interval": None}, (DOOR_KEY, SWINGUP)),
+    "`vector_gamma`": ({"vector_gamma": None}, (SWINGUP,)),
     "`flat_grid_size`": ({"flat_grid_size": 0}, (SEA,)),
     "`bonus_fades_after`": ({"bonus_fades_after": 0}, (DOOR_KEY, "LunarLander")),
 }
@@ -77,6 +78,7 @@ STUDIES = {
         for task in SPARSE
     ],
     "ablations": [Run(SEA, seed, {}) for seed in FEW_SEEDS[1:]]
+    + [Run(SWINGUP, seed, {"vector_gamma": None}) for seed in (4, 5)]
     + [
         Run(task, seed, changes)
         for seed in FEW_SEEDS

@@ -30,6 +30,8 @@ def suited_defaults(
         keys |= own if issubclass(kind, family) else {}
     if given.get("memory") and "memory" not in kind.declared_by_user():
         keys["n_step"] = 2  # three steps slow the learning of what to recall, and one is too few
+    if given.get("vector_gamma") is not None and _is_real_vector(task):
+        keys["gamma"] = given["vector_gamma"]
     if method.change_unit is Method.change_unit:  # a user's: its keys may be in the task's units
         del keys["normalize_rewards"]
     # A default in a user's own class of settings is the user's choice too.
@@ -83,6 +85,10 @@ def _by_family(task: Task, steps: int, image: bool) -> dict[type[MethodSettings]
         },
         UBESettings: {"uncertainty_scale": 0.1},
     }
+
+
+def _is_real_vector(task: Task) -> bool:
+    return len(task.frame_shape) == 1 and task.dtype == "float32"
 
 
 def _left_alone(task: Task, given: Mapping[str, Any]) -> tuple[str, ...]:

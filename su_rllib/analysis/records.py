@@ -18,7 +18,11 @@ NOT_THE_METHOD = (
     *("seed", "num_env_runners", "num_gpus", "num_cpus", "custom_resources", "evaluation_"),
     *("min_sample", "min_time", "store_buffer", "log_level", "sample_timeout"),
     *("imports", "info_keys", "episode_log", "restart_failed", "env_runner_restore"),
-    *("defaults", "planned_steps"),  # the keys that these choose are compared instead
+    *(
+        "defaults",
+        "planned_steps",
+        "vector_gamma",
+    ),  # the keys that these choose are compared instead
     *("update_mode", "replay_buffer_config.device"),
 )
 """Beginnings of the config keys in which runs of one method may differ."""

@@ -58,6 +58,8 @@ class RunSettings(EnvSettings, TrainingSettings):
     """What fills keys that are not set: [values for the task](defaults.md), or those shown here."""
     planned_steps: PositiveInt | None = None
     """The budget that defaults are chosen for. Null: the steps in `stop`, or else 200,000."""
+    vector_gamma: float | None = Field(None, ge=0, le=1)
+    """The default of `gamma` where a frame is a vector of real numbers. Null: as elsewhere."""
     num_env_runners: NonNegativeInt = 0
     """Processes that play. With 0 the learner's process does. `auto` in experiment files."""
     num_envs_per_env_runner: PositiveInt = Field(8, le=2**14)
@@ -129,6 +131,8 @@ class RunSettings(EnvSettings, TrainingSettings):
         idle = super().idle_keys()
         if not self.target_network_update_freq and hasattr(self, "double_q"):  # a key of SU's
             idle["double_q"] = "there is no target network"
+        if self.defaults == "paper":
+            idle["vector_gamma"] = "it chooses a default, and `defaults` is paper"
         return idle
 
     @model_validator(mode="after")

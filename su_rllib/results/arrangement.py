@@ -122,7 +122,7 @@ def _continued(plan: TrialPlan, record: Record, store: Store, experiment: Experi
                 f"was {old} in {record.folder} and cannot become {new}; "
                 "set it back, or leave out --resume to start another run"
             )
-        elif path in ("config.defaults", "config.planned_steps"):
+        elif path in ("config.defaults", "config.planned_steps", "config.vector_gamma"):
             findings.at(path).notice("has no effect: a run keeps the defaults that it began with")
         else:
             findings.at(path).notice(f"was {old}, and goes on as {new}")

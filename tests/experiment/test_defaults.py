@@ -100,6 +100,22 @@ def test_a_key_that_only_a_default_gives_an_effect_gets_no_notice(tmp_path):
     SUConfig().environment("CartPole-v1").training(**key).validate()
 
 
+@pytest.mark.parametrize(
+    ("env", "given", "gamma"),
+    [
+        ("CartPole-v1", {}, 0.9),
+        ("CartPole-v1", {"gamma": 0.5}, 0.5),
+        ("CartPole-v1", {"defaults": "paper"}, 0.99),
+        ("Taxi-v3", {}, 0.99),
+        ("tests.toy_envs.Noise", {}, 0.99),  # a vector of bytes
+    ],
+)
+def test_vector_gamma_is_the_default_for_vectors_of_real_numbers(tmp_path, env, given, gamma):
+    found, notices = prepared(file_with(tmp_path, env, vector_gamma=0.9, **given))
+    assert found.trials[0].plan.settings.gamma == gamma
+    assert ("has no effect" in notices) == ("defaults" in given)
+
+
 def test_a_python_file_sets_a_key_at_the_papers_value(tmp_path):
     (file := tmp_path / "a.py").write_text(
         "from su_rllib import SUConfig\n"

@@ -244,7 +244,7 @@ def test_every_other_key_shows_in_a_run(tmp_path):
     }
     covered = {*keys, *RESOURCE_KEYS.split(), *FAULT_KEYS.split(), *TrainingSettings.model_fields}
     covered |= {"wrappers", "imports", "evaluation_max_episode_steps"}  # in the next test
-    covered |= {"defaults", "planned_steps"}  # in test_defaults
+    covered |= {"defaults", "planned_steps", "vector_gamma"}  # in test_defaults
     covered |= {"evaluation_at_end"}  # in test_drivers
     covered |= {"info_keys", "episode_log"}  # in test_measuring
     assert covered == RunSettings.model_fields.keys()
