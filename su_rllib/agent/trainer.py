@@ -16,6 +16,7 @@ import torch
 from su_rllib.agent.devices import flushing_denormals, prepare_for_device, replay_device
 from su_rllib.agent.feed import Feed
 from su_rllib.agent.settings import TrainingSettings
+from su_rllib.agent.shifts import with_random_shifts
 from su_rllib.agent.units import Units
 from su_rllib.agent.update import Update
 from su_rllib.core.targets import IMAGES_AT_ONCE
@@ -151,7 +152,8 @@ class Trainer:
         else:
             ids = self.replay.draw_ids(self.rng, updates, feed.draws)
         noise = standard_normal(self.rng, updates, *with_bonus.noise_shape(self.method, feed.rows))
-        for batch in self.update.batches(ids, noise, weights):
+        batches = self.update.batches(ids, noise, weights)
+        for batch in with_random_shifts(batches, updates, self.method, self.rng):
             self.update(*batch)
             self._advance_target(steps_each)
             errors += [self.update.errors.clone()] if priorities else []

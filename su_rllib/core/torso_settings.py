@@ -28,6 +28,8 @@ class TorsoSettings(Settings):
     """`[[filters, kernel, stride], …]`, unpadded; a size may be `[height, width]`. Null: to fit."""
     flat_grid_size: Annotated[NonNegativeInt, FIXED] = 0
     """A frame of two dimensions and at most this many entries is read as a vector, unconvolved."""
+    random_shift: NonNegativeInt = 0
+    """Each update sees its images [moved](parts.md#random-shifts) by up to this many pixels."""
     layer_norm: Annotated[bool, FIXED] = False
     """Normalise each of `hiddens` before its ReLU."""
     normalize_observations: Annotated[bool, FIXED] = False

@@ -90,6 +90,10 @@ class MethodSettings(TorsoSettings):
         return {"scale": self._ours("novelty") or 1.0} | self.bonus_config
 
     @property
+    def largest_shift(self) -> int:
+        return self._ours("random_shift") or 0
+
+    @property
     def has_memory(self) -> bool:
         return self.memory == "gru"
 
@@ -99,6 +103,10 @@ class MethodSettings(TorsoSettings):
             problems["novelty"] = "is a bonus too; set it to 0, or leave `bonus` and its config out"
         elif self.bonus_config and not self.bonus_name:
             problems["bonus_config"] = "needs a `bonus`"
+        if self.largest_shift and (self.torso or not self.convolves(task)):
+            problems["random_shift"] = "needs images, read by our convolutions and not a `torso`"
+        elif self.largest_shift and 2 * self.largest_shift >= (side := min(task.image_sides)):
+            problems["random_shift"] = f"should be under half of the image's side, which is {side}"
         return problems
 
     def idle_keys(self) -> dict[str, str]:

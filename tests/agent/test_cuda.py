@@ -33,6 +33,7 @@ CASES = [
     ("SU", NEW_KEYS | {"torso": f"{MINE}.Flat", "feature_activation": "softplus"}, "cuda"),
     ("Bootstrap+Prior", NEW_KEYS | PIXELS | {"n_step": 1}, "cpu"),
     ("UBE", NEW_KEYS | PIXELS | {"n_step": 1}, "cuda"),
+    ("SU", NEW_KEYS | PIXELS | {"random_shift": 2}, "cuda"),
     ("BDQN", NEW_KEYS, "cpu"),
     ("SU", NEW_KEYS | ANY_UNITS | {"env": "tests.unit_envs.Gamble"}, "cuda"),
     ("DoubleDQN", NEW_KEYS | ANY_UNITS | {"env": "tests.toy_envs.Noise"}, "cpu"),

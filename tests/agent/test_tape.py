@@ -15,7 +15,7 @@ CASES = [
     ("SU", {"env": "FrozenLake-v1", "hiddens": [], "grad_clip": None}),
     ("SU-novelty", {"env": "FrozenLake-v1", "successor_table": True}),
     ("Bootstrap+Prior", {"env": "FrozenLake-v1", "target_network_update_freq": 0}),
-    ("SU", NEW_KEYS | PIXELS | {"layer_norm": False}),
+    ("SU", NEW_KEYS | PIXELS | {"layer_norm": False, "random_shift": 2}),
     ("SU", NEW_KEYS | {"torso": "tests.users_classes.Flat"}),
 ]
 

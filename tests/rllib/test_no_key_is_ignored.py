@@ -121,6 +121,7 @@ OTHER_VALUES = {
     "num_steps_sampled_before_learning_starts": 50,
     "prior_scale": 5,
     "prior_variance": 50,
+    "random_shift": 2,
     "refit_interval": 30,
     "refit_sample_size": 10,
     "replay_buffer_config": {"capacity": 100},
@@ -144,6 +145,7 @@ OTHER_VALUES = {
 ENVS = {
     "break_loops": "CliffWalking-v1",  # where any one action ends in a loop
     "conv_filters": "tests.toy_envs.NoisyPixels",
+    "random_shift": "tests.toy_envs.NoisyPixels",
     "successor_table": "tests.toy_envs.Recall",
 }
 TESTED_ELSEWHERE = {

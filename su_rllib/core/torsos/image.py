@@ -29,6 +29,8 @@ class ImageTorso(TwoPartTorso):
     they do. `reach` is then 1 for each output, or 0 for those that a format 1 agent never had.
     """
 
+    places: Tensor
+    shift: Tensor | None  # rows and columns, which the trainer draws for each update
     block_order: Tensor
     reach: Tensor | None
 
@@ -57,8 +59,10 @@ class ImageTorso(TwoPartTorso):
         self.convolutions.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
         places = torch.arange(math.prod(task.observation_shape), dtype=torch.float64)
-        order = self._blocks(places.view(1, *task.observation_shape))[0].long()
-        self.register_buffer("block_order", order.contiguous(), persistent=False)
+        self.register_buffer("places", places.view(1, *task.observation_shape), persistent=False)
+        self.register_buffer("block_order", self._order(self.places), persistent=False)
+        shift = torch.zeros(2, dtype=torch.int64) if settings.random_shift else None
+        self.register_buffer("shift", shift, persistent=False)
         uneven = self.padded != self.image.sides
         self.register_buffer("reach", torch.ones(*self.outputs, 1) if uneven else None)
         self.convolved_size = layers[-1].filters * math.prod(self.outputs)
@@ -66,11 +70,11 @@ class ImageTorso(TwoPartTorso):
         self.size = hiddens[-1]
 
     def convolve(self, observations: Tensor) -> Tensor:
-        pixels = self.scaler(observations)
+        pixels, shifts = self.scaler(observations), self.training and self.shift is not None
         if torch.compiler.is_compiling():
-            blocks = self._blocks(pixels)
+            blocks = self._blocks(self._shifted(pixels) if shifts else pixels)
         else:  # one look-up is several times faster than an eager copy of such short strides
-            order = self.block_order
+            order = self._order(self._shifted(self.places)) if shifts else self.block_order
             blocks = pixels.flatten(1).index_select(1, order.view(-1)).view(-1, *order.shape)
         with self._precision(observations):
             maps = self.convolutions(blocks.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
@@ -81,6 +85,18 @@ class ImageTorso(TwoPartTorso):
         if on and round_weights:
             self.convolutions.bfloat16()
             self.dense.bfloat16()
+
+    def _shifted(self, pixels: Tensor) -> Tensor:
+        """After the scaler, or the background would move against the mean that is taken off it."""
+        assert self.shift is not None
+        for index, axis in enumerate(self.image.side_axes):
+            side = self.image.sides[index]
+            moved = torch.arange(side, device=pixels.device) + self.shift[index]
+            pixels = pixels.index_select(axis, moved.clamp(0, side - 1))
+        return pixels
+
+    def _order(self, places: Tensor) -> Tensor:
+        return self._blocks(places)[0].long().contiguous()
 
     def _blocks(self, pixels: Tensor) -> Tensor:
         """[batch, rows of blocks, columns of blocks, channels × a block's pixels]"""
