@@ -16,6 +16,7 @@ su_atari_100k:
     conv_filters: [[32, 3, 3], [32, 4, 2], [32, 3, 1]]
     hiddens: [256]
     layer_norm: true
+    random_shift: 2
     cpu_bfloat16: true
 
     feature_dim: 32
