@@ -138,7 +138,10 @@ class MethodConfig(AlgorithmConfig):
         return super().evaluation(**kwargs)
 
     def get_evaluation_config_object(self) -> Self | None:
-        if (config := super().get_evaluation_config_object()) is not None:
+        config = self.copy(copy_frozen=False)
+        if isinstance(config.evaluation_config, dict):
+            config.evaluation_config.pop("epsilon", None)  # the run applies it; RLlib has none
+        if (config := AlgorithmConfig.get_evaluation_config_object(config)) is not None:
             config.rollout_fragment_length = self.rollout_fragment_length
             config.plan = self.plan
         return config

@@ -21,6 +21,8 @@ from tests.users_classes import Plain
 
 BRIEF = {"timesteps_total": 400}
 EVALUATING = {"evaluation_interval": 1, "evaluation_duration": 2, "episode_log": True}
+AT_THE_END = {"evaluation_at_end": True, "evaluation_interval": None}
+AT_THE_END |= {"evaluation_config": {"epsilon": 0.5}}
 
 
 def learnt(folder):
@@ -35,18 +37,23 @@ def layout(folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("run", ["SU", "tests.users_classes.Plain"])
-def test_every_driver_gives_the_same_bits_and_resumes_the_others_run(tmp_path, train, run):
-    path = experiment_file(tmp_path, "default", EVALUATING, run=run)
+@pytest.mark.parametrize(
+    ("run", "keys"), [("SU", EVALUATING), ("tests.users_classes.Plain", EVALUATING | AT_THE_END)]
+)
+def test_every_driver_gives_the_same_bits_and_resumes_the_others_run(tmp_path, train, run, keys):
+    path = experiment_file(tmp_path, "default", keys, run=run)
 
     def go(driver, folder, steps):
         stop, folder = {"timesteps_total": steps}, tmp_path / folder
         if driver == "python":
-            su_rllib.train("CartPole-v1", run, stop, folder, resume=True, **SMALL, **EVALUATING)
+            su_rllib.train("CartPole-v1", run, stop, folder, resume=True, **SMALL, **keys)
         else:
             flags = "--driver", driver, "--storage-path", folder, "--stop", json.dumps(stop)
             train(path, "--resume", *flags).finish()
-        return learnt(folder), layout(folder), (trials_in(folder)[0] / "episodes.jsonl").read_text()
+        (trial,) = trials_in(folder)
+        games = results_of(trial)[-1]["evaluation"]["env_runners"]
+        assert games["num_episodes"] == 2
+        return learnt(folder), layout(folder), (trial / "episodes.jsonl").read_text(), games
 
     drivers = ("local", "ray", "python") if run == "SU" else ("local", "ray")
     for steps, folders in ((400, drivers), (900, (*drivers[1:], drivers[0]))):

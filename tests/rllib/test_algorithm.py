@@ -73,13 +73,16 @@ def test_the_python_interface(tmp_path):
     restored.stop()
 
 
-def test_an_exploring_evaluation_has_trainings_epsilon():
+@pytest.mark.parametrize(
+    ("overrides", "right"), [({"explore": True}, 0.6), ({"epsilon": 0.4}, 0.8)]
+)
+def test_an_evaluation_has_its_own_epsilon_or_explores_with_trainings(overrides, right):
     keys = {"final_epsilon": 0.8, "epsilon_timesteps": 100, "evaluation_duration": 1000}
-    keys |= {"evaluation_config": {"explore": True}, "min_sample_timesteps_per_iteration": 2000}
+    keys |= {"evaluation_config": overrides, "min_sample_timesteps_per_iteration": 2000}
     with built("DoubleDQN", "tests.toy_envs.Recall", break_loops=False, **keys) as algorithm:
         algorithm.train()
         score = algorithm.evaluate()["env_runners"]["episode_return_mean"]
-    assert score == pytest.approx(0.6**2, abs=0.05)
+    assert score == pytest.approx(right**2, abs=0.05)
 
 
 def test_asking_for_actions_leaves_the_run_alone():
