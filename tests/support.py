@@ -77,6 +77,18 @@ VARIANTS = {
 }
 
 
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+def quickly(cases, quick):
+    """The cases of a sweep, of which only those in `quick` are in the quick run."""
+    return [
+        case if case in quick else slow(*case if isinstance(case, tuple) else [case])
+        for case in cases
+    ]
+
+
 class Loop(Run):
     """A run that goes a round at a time."""
 

@@ -50,6 +50,7 @@ def test_a_copy_of_a_killed_runs_objects_has_all_their_lines(tmp_path):
     assert path.read_bytes() == read_log(path) == b"one\ntwo\nthree\nfour\nfive\n"
 
 
+@pytest.mark.slow
 def test_the_bytes_uploaded_grow_in_step_with_the_log(s3, monkeypatch):
     monkeypatch.setattr(logs, "PIECE_BYTES", 300)
     sizes, write = [], UriPath.write_bytes

@@ -11,7 +11,7 @@ from su_rllib.agent.capture import compiled
 from su_rllib.agent.checkpoint.trainer_state import load_trainer, save_trainer
 from su_rllib.agent.games import play_games
 from su_rllib.core.transitions import NonFiniteError
-from tests.support import VARIANTS, Loop, program
+from tests.support import VARIANTS, Loop, program, slow
 
 PIXELS = {"env": "tests.toy_envs.NoisyPixels", "stack": 2}
 
@@ -166,6 +166,7 @@ def test_a_non_finite_loss_reaches_neither_the_posterior_nor_a_checkpoint(tmp_pa
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_one_process_can_compile_many_different_agents():
     torch.compiler.reset()
     for width in range(8, 18):
@@ -251,7 +252,7 @@ def test_a_captured_update_never_waits_for_the_gpu():
     assert trainer.update.totals.any()
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("device", [slow("cpu"), pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_a_short_run_learns_from_pixels_across_a_restore_and_opens_on_the_cpu(device, tmp_path):
     torch.compiler.reset()
     options = {"env": "tests.toy_envs.Motion", "stack": 4, "lr": 5e-4}

@@ -1,7 +1,6 @@
 """Under its defaults, every method learns the same whatever the task's units."""
 
 import dataclasses
-from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -17,12 +16,11 @@ from su_rllib.core.task import Task
 from su_rllib.envs.source import EnvSource
 from su_rllib.methods import METHODS
 from su_rllib.testing.checks import Checks
-from tests.support import loaded, suited, with_defaults
+from tests.support import loaded, quickly, slow, suited, with_defaults
 from tests.unit_envs import Gamble, Naming, Waking
 
 every_method = pytest.mark.parametrize("run", METHODS)
-slow = partial(pytest.param, marks=pytest.mark.slow)
-baselines_slowly = pytest.mark.parametrize("run", [m if m == "SU" else slow(m) for m in METHODS])
+baselines_slowly = pytest.mark.parametrize("run", quickly(METHODS, ["SU"]))
 SMALL = {"hiddens": [32], "train_batch_size": 64}  # only so that the tests are quick
 WITHOUT_POSTERIOR = ("DoubleDQN", "EzGreedyDQN", "NoisyDQN")
 CART = np.random.default_rng(0).normal(size=(5, 4)) / 20
@@ -81,7 +79,7 @@ def test_shifted_and_scaled_observations_learn_the_same_values(run, tmp_path):
     np.testing.assert_allclose(*values, atol=0.02)
 
 
-@every_method
+@baselines_slowly
 @pytest.mark.parametrize(("usual", "rare", "worth"), [(0, 100, 20), slow(2, -100, -18.4)])
 def test_a_rare_large_gain_or_loss_counts_in_full(run, usual, rare, worth, tmp_path):
     loop = with_defaults(run, Gamble, 2400, {"usual": usual, "rare": rare}, **SMALL).run(60)

@@ -11,7 +11,7 @@ import pytest
 from su_rllib.config.files import examples
 from su_rllib.config.machine import with_stand_ins
 from su_rllib.config.settings import settings_from
-from tests.support import EXAMPLES, rllib, shared
+from tests.support import EXAMPLES, rllib, shared, slow
 
 CLEAN = """\
 trial:
@@ -294,7 +294,7 @@ def test_what_cannot_run_here_is_refused_before_ray_starts(
     assert not (tmp_path / "results/trial").exists()
 
 
-@pytest.mark.parametrize("run", ["SU", "DQN"])
+@pytest.mark.parametrize("run", ["SU", slow("DQN")])
 def test_no_value_in_any_place_gives_a_traceback(write, run):
     places = """run env stop stop.timesteps_total config config.lr config.env_config
         config.framework config.model config.hiddens config.replay_buffer_config

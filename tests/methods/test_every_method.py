@@ -1,5 +1,3 @@
-from functools import partial
-
 import numpy as np
 import pytest
 import torch
@@ -9,12 +7,11 @@ from su_rllib.agent.games import play_games
 from su_rllib.core.torsos import ImageTorso
 from su_rllib.testing import check_method
 from su_rllib.testing.checks import Checks
-from tests.support import SMALL_IMAGE_NETWORK, VARIANTS, Loop
+from tests.support import SMALL_IMAGE_NETWORK, VARIANTS, Loop, slow
 from tests.users_classes import Normed
 
 pytestmark = pytest.mark.parametrize("variant", VARIANTS)
 PIXELS = {"env": "tests.toy_envs.NoisyPixels", "stack": 2}
-slow = partial(pytest.param, marks=pytest.mark.slow)
 SMALL_PIXELS = PIXELS | SMALL_IMAGE_NETWORK
 
 
@@ -72,8 +69,9 @@ def test_it_builds_the_network_that_the_keys_ask_for(variant):
         assert torso.scaler.measured
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("keys", "bfloat16"), [(SMALL_PIXELS, False), slow(PIXELS, True)], ids=["small", "bfloat16"]
+    ("keys", "bfloat16"), [(SMALL_PIXELS, False), (PIXELS, True)], ids=["small", "bfloat16"]
 )
 def test_sampling_and_loss_trace_as_one_static_graph(variant, keys, bfloat16):
     loop = Loop(variant, **keys).run(1).in_bfloat16(bfloat16)

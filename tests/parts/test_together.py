@@ -14,7 +14,7 @@ from su_rllib.testing.checks import Checks
 from tests.agent.test_cuda import weights_after_a_restore
 from tests.mock_cuda import CARD, mock_cuda
 from tests.parts.test_masks import Careless
-from tests.support import SMALL, VARIANTS, Loop, whole_state
+from tests.support import SMALL, VARIANTS, Loop, quickly, whole_state
 
 EVERYTHING = "tests.parts.tasks.Everything"
 PARTS = {"memory": "gru", "memory_size": 4, "max_seq_len": 2, "burn_in_len": 1, "n_step": 2}
@@ -27,12 +27,6 @@ IN_TURN = [(variant, [*BONUSES][place % len(BONUSES)]) for place, variant in enu
 @pytest.fixture(autouse=True)
 def small_map(monkeypatch):
     monkeypatch.setattr("su_rllib.bonuses.frontier.MOST_PLACES", 64)
-
-
-def quickly(cases, quick):
-    return [
-        each if each in quick else pytest.param(*each, marks=pytest.mark.slow) for each in cases
-    ]
 
 
 @pytest.mark.parametrize(("variant", "bonus"), quickly(product(MAIN, BONUSES), IN_TURN))

@@ -23,7 +23,7 @@ from su_rllib.rllib.config import RLLIB_APPLIES
 from su_rllib.rllib.hooks import CALLBACKS_CALLED
 from tests.odd_envs import Bonus
 from tests.rllib.building import built
-from tests.support import Loop, rllib, shared, whole_state
+from tests.support import Loop, quickly, rllib, shared, whole_state
 
 BUILDERS = {
     name: [each for each in inspect.signature(method).parameters if each != "self"]
@@ -68,7 +68,7 @@ def test_the_walk_finds_rllibs_builders():
     assert {"training", "env_runners", "rl_module", "callbacks", "experimental"} <= BUILDERS.keys()
 
 
-@pytest.mark.parametrize("builder", BUILDERS)
+@pytest.mark.parametrize("builder", quickly(BUILDERS, ["training", "environment"]))
 def test_every_argument_of_a_builder(builder):
     silent = []
     for argument in sorted({*BUILDERS[builder]} - RLLIB_WARNS):
