@@ -1,5 +1,6 @@
 """Runners that die, stall or raise, on real Ray processes."""
 
+import ctypes
 import os
 import signal
 import time
@@ -93,6 +94,11 @@ def test_non_finite_values_stop_the_run_and_are_named(fault):
 
 @pytest.mark.slow
 def test_memory_is_flat_with_a_slow_learner_and_after_the_ring_wraps():
+    def private_bytes(_):
+        ctypes.CDLL(None).malloc_trim(0)  # or freed memory would come and go by tens of MB
+        size = psutil.Process().memory_info()
+        return size.rss - size.shared
+
     options = {"num_env_runners": 2, "rollout_fragment_length": 50, "training_intensity": 0.04}
     options |= {"env_config": {"shape": (84, 84), "ending": 0.01}, "frame_stack": 4}
     options |= {"min_sample_timesteps_per_iteration": 4000, "sampling": "prior"}
@@ -105,12 +111,12 @@ def test_memory_is_flat_with_a_slow_learner_and_after_the_ring_wraps():
             time.sleep(9 * (time.perf_counter() - start))
 
         algorithm.trainer.learn = learn_ten_times_slower
-        runners = [psutil.Process(pid_of(slot)) for slot in algorithm.rounds.slots]
         private, stored = [], []
         for _ in range(10):  # each wraps the ring twice, and ships 28 MB
             algorithm.train()
-            sizes = [process.memory_info() for process in (psutil.Process(), *runners)]
-            private.append(sum(size.rss - size.shared for size in sizes))
+            sizes = algorithm.env_runner_group.foreach_env_runner(private_bytes)
+            assert len(sizes) == 3
+            private.append(sum(sizes))
             address = ray.get_runtime_context().gcs_address
             stored.append(get_memory_info_reply(get_state_from_address(address)).store_stats)
     assert max(private[3:]) - private[2] < 50e6
