@@ -8,7 +8,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from su_rllib.analysis.keys import RETURN_MEAN, STEPS, UNTRAINED, UPDATES
+from su_rllib.analysis.keys import EVALUATED, RETURN_MEAN, STEPS, UNTRAINED, UPDATES
 from su_rllib.analysis.ranking import RANKING_COLUMNS, rank_settings, setting_of
 from su_rllib.analysis.tables import csv_text
 from su_rllib.analysis.tasks import TASK_KEYS
@@ -34,6 +34,8 @@ def summarise(
         if not record.starts and record.status == "running":
             continue
         steps, score = record.result.get(STEPS, 0), score_text(record.result)
+        if not math.isnan(evaluated := record.result.get(EVALUATED, math.nan)):
+            score += f", evaluation {significant(evaluated)}"
         say(f"{record.folder}: {record.status} at step {steps:,.0f}, score {score}")
         if record.result.get(UPDATES) == 0:
             say(f"  {_why_untrained(trial)}, so that score is not of a trained agent")

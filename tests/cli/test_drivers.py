@@ -180,6 +180,15 @@ def test_an_evaluation_at_the_end_is_made_once_and_survives_ctrl_c(tmp_path):
     assert train() == (steps, [], "finished")
 
 
+@pytest.mark.slow
+def test_the_last_lines_give_the_final_evaluation(tmp_path, train):
+    path = experiment_file(tmp_path, config={"evaluation_at_end": True})
+    shown = train(path).finish().rpartition(", evaluation ")[2].split()[0]
+    (trial,) = trials_in(tmp_path)
+    games = results_of(trial)[-1]["evaluation"]["env_runners"]
+    assert float(shown) == pytest.approx(games["episode_return_mean"])
+
+
 def test_an_evaluation_at_the_end_needs_a_count_of_steps():
     with pytest.raises(ValueError, match=r"needs timesteps_total, since config\.evaluation_at_end"):
         su_rllib.train("CartPole-v1", stop={"time_total_s": 1}, evaluation_at_end=True)
