@@ -23,6 +23,7 @@ from tests.support import (
     results_of,
     rllib,
     scored,
+    slow,
     trials_in,
 )
 
@@ -47,7 +48,7 @@ def saved(folder, **keys):
         (NORMALIZE, 0),
         (f"{HABITS}.Centred", 0),
         (f"{HABITS}.CentredInAClosure", 0),
-        pytest.param(NORMALIZE, 1, marks=pytest.mark.slow),
+        slow(NORMALIZE, 1),
     ],
 )
 def test_what_a_wrapper_has_learnt_reaches_every_later_game(wrapper, runners, tmp_path):
@@ -65,7 +66,7 @@ def test_what_a_wrapper_has_learnt_reaches_every_later_game(wrapper, runners, tm
     assert first.abs().min() > 0.3  # a fresh wrapper's first is near 0
 
 
-@pytest.mark.parametrize("stack", [1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("stack", [1, slow(2)])
 def test_an_agent_and_its_export_do_their_own_normalising(stack, tmp_path):
     saved(tmp_path, wrappers=[NORMALIZE], frame_stack=stack, **FAR)
     raw = np.float32([[900, 901], [901, 900]])
@@ -177,10 +178,8 @@ def test_an_env_config_comes_back_as_it_was_or_is_asked_for(tmp_path):
     [
         {"num_envs_per_env_runner": 1, "licences": 1},
         {"num_envs_per_env_runner": 3},
-        pytest.param({"num_env_runners": 2}, marks=pytest.mark.slow),
-        pytest.param(
-            {"num_env_runners": 1, "evaluation_num_env_runners": 2}, marks=pytest.mark.slow
-        ),
+        slow({"num_env_runners": 2}),
+        slow({"num_env_runners": 1, "evaluation_num_env_runners": 2}),
     ],
     ids=str,
 )

@@ -13,7 +13,17 @@ from su_rllib import load_agent
 from su_rllib.agent.inference.onnx_file import export_onnx
 from su_rllib.agent.origin import Origin
 from su_rllib.privacy import as_references, hidden, scrubbed
-from tests.support import ROOT, Command, Loop, experiment_file, loaded, rllib, scored, trials_in
+from tests.support import (
+    ROOT,
+    Command,
+    Loop,
+    experiment_file,
+    loaded,
+    rllib,
+    scored,
+    slow,
+    trials_in,
+)
 
 SIGN = "tests.habit_envs.Sign"
 
@@ -144,7 +154,7 @@ gymnasium.register("Theirs-v0", Sign, kwargs={"config": {}})
 SPEC = EnvSpec("Named-v0", "NAME:Sign", kwargs={"config": {}}).to_json()
 
 
-@pytest.mark.parametrize("exported", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("exported", [False, slow(True)])
 @pytest.mark.parametrize(
     "names",
     [

@@ -24,7 +24,7 @@ from su_rllib.methods import METHODS
 from su_rllib.nested import leaves
 from tests.odd_envs import Signpost
 from tests.rllib.building import built
-from tests.support import ROOT, SMALL, SMALL_IMAGE_NETWORK, rllib, whole_state
+from tests.support import ROOT, SMALL, SMALL_IMAGE_NETWORK, rllib, slow, whole_state
 from tests.users_classes import Flat, Mood, Plain, Wider
 
 pytestmark = pytest.mark.usefixtures("local_ray")
@@ -184,7 +184,7 @@ def test_mistakes_in_python_are_named():
         SUConfig().environment("CartPole-v1").training(num_epochs=3).validate()
 
 
-@pytest.mark.parametrize("runners", [0, 1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("runners", [0, 1, slow(2)])
 def test_the_ratio_and_target_period_hold_with_any_runners(runners):
     with built(num_env_runners=runners, min_sample_timesteps_per_iteration=1500) as algorithm:
         result = algorithm.train()
@@ -194,7 +194,7 @@ def test_the_ratio_and_target_period_hold_with_any_runners(runners):
     assert (result["env_runners"]["policy_lag_updates"] > 0) == (runners > 0)
 
 
-@pytest.mark.parametrize("runners", [0, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("runners", [0, slow(2)])
 def test_one_seed_gives_the_same_weights_twice(runners):
     states = []
     for _ in range(2):
@@ -318,9 +318,7 @@ def test_every_format_version_still_trains_on(version):
     restored.stop()
 
 
-@pytest.mark.parametrize(
-    ("dtype", "runners"), [("uint8", 0), pytest.param("bool", 1, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize(("dtype", "runners"), [("uint8", 0), slow("bool", 1)])
 def test_a_grid_agent_of_format_1_trains_on_with_its_own_scaling_and_layers(
     dtype, runners, tmp_path
 ):
@@ -419,9 +417,7 @@ MOTION |= {"target_network_update_freq": 100, "min_sample_timesteps_per_iteratio
 MOTION |= {"evaluation_duration": 100}
 
 
-@pytest.mark.parametrize(
-    "gpus", [pytest.param(0, marks=pytest.mark.slow), pytest.param(1, marks=pytest.mark.gpu)]
-)
+@pytest.mark.parametrize("gpus", [slow(0), pytest.param(1, marks=pytest.mark.gpu)])
 def test_remote_runners_solve_a_task_that_needs_the_frame_stack(gpus):
     with built(frame_stack=4, num_env_runners=2, num_gpus_per_learner=gpus, **MOTION) as stacked:
         assert stacked.train()["replay_device"] == ("cuda" if gpus else "cpu")

@@ -23,7 +23,7 @@ from su_rllib.rllib.config import RLLIB_APPLIES
 from su_rllib.rllib.hooks import CALLBACKS_CALLED
 from tests.odd_envs import Bonus
 from tests.rllib.building import built
-from tests.support import Loop, quickly, rllib, shared, whole_state
+from tests.support import Loop, quickly, rllib, shared, slow, whole_state
 
 BUILDERS = {
     name: [each for each in inspect.signature(method).parameters if each != "self"]
@@ -209,11 +209,10 @@ FAULT_KEYS = "sample_timeout_s restart_failed_env_runners env_runner_restore_tim
     [
         ({}, "on fire", 2),
         ({"restart_failed_env_runners": False}, "on fire", 0),
-        pytest.param(
+        slow(
             {"env_runner_restore_timeout_s": 1e-9, "num_env_runners": 1},
             "no runner has come back",
             1,
-            marks=pytest.mark.slow,
         ),
     ],
 )
