@@ -258,7 +258,8 @@ def results_of(trial):
 
 
 def trials_in(folder):
-    return sorted(path.parent for path in folder.rglob("run.json"))
+    """A live run removes folders as it saves, and `rglob` raises on one that has just gone."""
+    return sorted(Path(name) for name, _, files in os.walk(folder) if "run.json" in files)
 
 
 def with_defaults(run, env, steps, env_config=None, seed=0, **keys):

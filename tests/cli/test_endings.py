@@ -164,7 +164,7 @@ def test_a_second_resume_is_refused_and_a_lost_claim_or_raylet_ends_the_first(
     lines = len(logged(tmp_path))
     command.until(lambda: len(logged(tmp_path)) > lines + 2)
     if driver == "local":
-        next(tmp_path.rglob(".lock-*")).unlink()
+        next(trials_in(tmp_path)[0].parent.glob(".lock-*")).unlink()
         assert "another command has taken over" in command.finish(1, timeout=60)
         wait_until(lambda: not command.survivors())
         return
