@@ -186,6 +186,13 @@ def killing_without_waiting() -> Iterator[None]:
         yield
 
 
+def keep_tune_from_counting_callbacks() -> None:
+    """For its usage statistics it would import wandb, MLflow and Comet, which takes seconds."""
+    import ray.air._internal.usage
+
+    ray.air._internal.usage.tag_callbacks = lambda callbacks: False
+
+
 def silence_false_deprecation() -> None:
     """RLlib warns of `RLModule(config=...)` whenever any module is built, however it was called."""
     logging.getLogger("ray._common.deprecation").addFilter(_says_something)

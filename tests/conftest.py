@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import fcntl
+import gc
 import logging
 import os
 import secrets
@@ -32,6 +33,7 @@ def isolate():
         PYTHONPATH=os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])),
         RAY_USAGE_STATS_ENABLED="0",
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+        RAY_worker_niceness="0",  # or other tests would starve Ray's workers
         RAY_AUTH_MODE="token",
         RAY_AUTH_TOKEN=secrets.token_hex(32),
         AWS_EC2_METADATA_DISABLED="true",
@@ -49,6 +51,7 @@ def isolate():
 
 
 isolate()
+gc.set_threshold(100_000)  # loading and tracing make many objects, and little garbage
 
 
 def pytest_runtest_setup(item):
@@ -130,6 +133,9 @@ def s3(s3_server):
 def local_ray():
     import ray
 
-    ray.init(address="local", num_cpus=8, include_dashboard=False, object_store_memory=200_000_000)
+    from su_rllib.ray_internals import only_needed_processes
+
+    with only_needed_processes(dashboard=False):
+        ray.init("local", num_cpus=8, include_dashboard=False, object_store_memory=200_000_000)
     yield
     ray.shutdown()

@@ -32,7 +32,9 @@ def test_the_environment_keeps_a_local_ray_on_loopback(monkeypatch):
     assert len(os.environ["RAY_AUTH_TOKEN"]) == 64
 
 
-def test_daemons_get_a_home_that_stops_the_probe_and_trials_get_the_real_one():
+def test_daemons_get_a_home_that_stops_the_probe_and_trials_get_the_real_one(monkeypatch):
+    monkeypatch.delenv("RAY_worker_niceness")
+    prepare_environment(Options())
     home, before, said = os.environ["HOME"], set(psutil.Process().children(recursive=True)), []
     with ray_session(Options(num_cpus=1)):
         daemons = set(psutil.Process().children()) - before
@@ -46,6 +48,7 @@ def test_daemons_get_a_home_that_stops_the_probe_and_trials_get_the_real_one():
             ray.get(ray.remote(lambda: os.environ["HOME"]).remote()) == home == os.environ["HOME"]
         )
         assert ray.nodes()[0]["NodeManagerAddress"] == "127.0.0.1"
+        assert ray.get(ray.remote(lambda: os.nice(0)).remote()) == os.nice(0)
 
         with pytest.raises(Refusal, match=r"after 3 s .* 1 GPU \(0 free\)"):
             wait_for_nodes([{"CPU": 1, "GPU": 1}], 3, said.append)

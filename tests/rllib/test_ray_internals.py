@@ -34,6 +34,7 @@ pytestmark = pytest.mark.usefixtures("local_ray")
         (Algorithm, "_create_local_replay_buffer_if_necessary("),
         (Algorithm, "_make_on_env_runners_recreated_callbacks("),
         (AlgorithmConfig, "self._model_config self._train_batch_size_per_learner"),
+        (tune.run, "air_usage.tag_callbacks("),
         (Policy, "_create_exploration("),
         (Node, "self.start_monitor( self.start_api_server( self.kill_all_processes("),
         (Node, "ray._private.utils.set_sigterm_handler("),

@@ -22,7 +22,7 @@ from su_rllib.drivers.tune.early_stopping import make_scheduler
 from su_rllib.drivers.tune.session import cluster_machine, wait_for_nodes
 from su_rllib.drivers.tune.trials import Queue, registered
 from su_rllib.paths import for_arrow
-from su_rllib.ray_internals import quiet_driver
+from su_rllib.ray_internals import keep_tune_from_counting_callbacks, quiet_driver
 from su_rllib.results.arrangement import Prepared
 from su_rllib.results.recorder import Recorder
 from su_rllib.rllib.stop_request import request_stop
@@ -45,6 +45,7 @@ def run_under_tune(
 ) -> None:
     if not options.verbosity:
         quiet_driver()
+    keep_tune_from_counting_callbacks()
     os.environ["TUNE_DISABLE_SIGINT_HANDLER"] = "1"  # its own stops trials without saving them
     os.environ["TUNE_DISABLE_AUTO_CALLBACK_LOGGERS"] = "1"
     os.environ["RAY_AIR_NEW_OUTPUT"] = "0"  # only the old output can be silenced
