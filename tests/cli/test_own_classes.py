@@ -86,19 +86,23 @@ assert config.algo_class.from_checkpoint("saved").train()["training_iteration"] 
         load_agent(tmp_path / "saved")
 
 
-def test_a_python_files_algo_class_is_what_trains(tmp_path):
-    (path := tmp_path / "counted.py").write_text(f"""
+def test_a_python_files_algo_class_and_environment_are_what_trains(tmp_path, train):
+    (path := tmp_path / "counted.py").write_text("""
+import gymnasium as gym
+from ray.tune import register_env
 from su_rllib import SU, SUConfig
 
 class Counted(SU):
     def step(self):
-        return super().step() | {{"mine": self.iteration + 1}}
+        return super().step() | {"mine": self.iteration + 1}
 
-config = SUConfig(algo_class=Counted).environment("CartPole-v1").update_from_dict({SMALL})
-stop = {{"mine": 2}}
+register_env("brief", lambda keys: gym.make("CartPole-v1", max_episode_steps=keys["limit"]))
+config = SUConfig(algo_class=Counted).environment("brief", env_config={"limit": 3})
+stop = {"mine": 2}
 """)
-    Command("train", "file", path, "--storage-path", tmp_path, log=tmp_path / "log").finish()
+    assert "score 3.00" in train(path, "--storage-path", (tmp_path / "out").as_uri()).finish()
     assert [result["mine"] for result in results_of(*trials_in(tmp_path))] == [1, 2]
+    assert load_agent(tmp_path / "out/counted").steps >= 2000
 
 
 def test_the_docs_own_bonus_from_an_empty_folder_to_a_figure(tmp_path, installed):

@@ -222,21 +222,6 @@ def test_asha_stops_a_live_trial_that_is_behind(tmp_path, train):
 
 
 @pytest.mark.slow
-def test_a_python_file_with_its_own_environment(tmp_path, train):
-    (path := tmp_path / "mine.py").write_text("""
-import gymnasium as gym
-from ray.tune import register_env
-from su_rllib import SUConfig
-
-register_env("brief", lambda keys: gym.make("CartPole-v1", max_episode_steps=keys["limit"]))
-config = SUConfig().environment("brief", env_config={"limit": 3})
-stop = {"training_iteration": 1}
-""")
-    assert "score 3.00" in train(path, "--storage-path", (tmp_path / "out").as_uri()).finish()
-    assert load_agent(tmp_path / "out/mine").steps >= 1000
-
-
-@pytest.mark.slow
 def test_stock_dqn_trains_from_rays_old_example_and_resumes(tmp_path, train):
     path = shared("experiment-files", "ray-cartpole-dqn.yaml")
     train(path, "--storage-path", tmp_path, "--set", "stop.timesteps_total=2000").finish()

@@ -29,6 +29,7 @@ def add_node(cluster, group, **options):
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_a_job_lands_on_its_nodes_and_outlives_the_loss_of_one(tmp_path):
     _, job = render("cpu-trial")
     head_group, learner_group, runner_group = groups_of(job)

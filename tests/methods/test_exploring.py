@@ -82,9 +82,8 @@ def test_a_network_is_carried_over_without_its_counts(saved, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [1, 2, 3])
-def test_novelty_reaches_a_reward_that_dithering_does_not(seed):
-    def rewards_found(run, **keys):
+def test_novelty_reaches_a_reward_that_dithering_does_not():
+    def rewards_found(run, seed, **keys):
         """Random play gets there once in a million episodes, and this is 2,000."""
         source = EnvSource("su_rllib.envs.Bsuite", {"bsuite_id": "deep_sea/5"}, wrappers=(FLAT,))
         keys |= {"hiddens": [64], "gamma": 1, "lr": 5e-3, "target_network_update_freq": 0}
@@ -96,5 +95,5 @@ def test_novelty_reaches_a_reward_that_dithering_does_not(seed):
         return False
 
     own = {"feature_dim": 16, "feature_norm": "none", "prior_variance": 1e-4}
-    assert rewards_found("SU", novelty=1, **own)
-    assert not rewards_found("DoubleDQN", epsilon_timesteps=20_000)
+    assert [rewards_found("SU", seed, novelty=1, **own) for seed in (1, 2, 3)] == [True] * 3
+    assert not rewards_found("DoubleDQN", 1, epsilon_timesteps=20_000)

@@ -24,6 +24,7 @@ def pid_of(slot):
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_lost_runner_is_replaced_while_the_learner_goes_on(blow):
     options = {"num_env_runners": 2, "sample_timeout_s": 4, "training_intensity": 1}
