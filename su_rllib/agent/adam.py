@@ -10,7 +10,6 @@ ONE = torch.tensor(1.0)
 class Adam(torch.optim.Adam):
     # Wrapped, it would import torch's compiler, which takes longer than the rest of start-up.
     add_param_group = torch.optim.Optimizer.add_param_group.__wrapped__  # type: ignore[attr-defined]
-    _warned_capturable_if_run_uncaptured = True  # it must run uncaptured before it is captured
 
     @torch.no_grad()
     def step_on_cpu(self) -> None:

@@ -12,7 +12,7 @@ from su_rllib.agent.capture import Captured
 from su_rllib.agent.checkpoint.trainer_state import load_trainer, save_trainer
 from su_rllib.agent.gpus import has_bfloat16, why_unusable
 from su_rllib.agent.update import Update, UpdateModeError
-from tests.mock_cuda import CARD, mock_cuda
+from tests.mock_cuda import CARD, Stream, mock_cuda
 from tests.support import VARIANTS, Loop, program, whole_state
 
 MINE = "tests.users_classes"
@@ -68,6 +68,13 @@ def test_updates_wait_for_the_gpu_once_however_many_they_are(replay):
         card.waits = 0
         trainer.train(8, steps=40)
     assert card.waits == 1
+
+
+def test_every_capture_on_a_card_takes_the_same_stream(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "Stream", Stream)
+    cards = [torch.device("cuda", number) for number in (100, 100, 101)]  # no real card's
+    first, again, other = (Captured(print, card).stream for card in cards)
+    assert first is again is not other
 
 
 def test_the_stand_in_catches_a_rate_that_the_graph_bakes_in(tmp_path, monkeypatch):
