@@ -32,5 +32,6 @@ nav:
       - method.md
       - baselines.md
       - results.md
+      - tabular.md
       - performance.md
       - architecture.md

@@ -86,11 +86,20 @@ def ablations():
     return ("Without", *studies.ABLATED_ON), rows
 
 
-TABLES = {table.__name__: table for table in (marked, seas, suite, rivals, ablations)}
+def further():
+    cases = {"nothing": {}} | {part: studies.ABLATIONS[part][0] for part in studies.FURTHER}
+    rows = [
+        (part, *(_outcomes(task, changes, seeds=[1]) for task in studies.FURTHER_ON))
+        for part, changes in cases.items()
+    ]
+    return ("Without", *studies.FURTHER_ON), rows
 
 
-def _outcomes(task, changes):
-    runs = runs_of(task, changes)
+TABLES = {table.__name__: table for table in (marked, seas, suite, rivals, ablations, further)}
+
+
+def _outcomes(task, changes, **which):
+    runs = runs_of(task, changes, **which)
     return "; ".join(map(_solved_at, runs)) or NOT_RUN if task in tasks.SEAS else _scores(runs)
 
 

@@ -46,9 +46,12 @@ ABLATIONS = {
     "`resample_interval`": ({"resample_interval": None}, (DOOR_KEY, SWINGUP)),
     "`vector_gamma`": ({"vector_gamma": None}, (SWINGUP,)),
     "`flat_grid_size`": ({"flat_grid_size": 0}, (SEA,)),
-    "`bonus_fades_after`": ({"bonus_fades_after": 0}, (DOOR_KEY, "LunarLander")),
+    "`bonus_fades_after`": ({"bonus_fades_after": 0}, (DOOR_KEY,)),
 }
 """What is taken away, and the tasks on which that can change a run."""
+FURTHER_ON = ("MultiRoom-N4-S5", "deep_sea_stochastic 30", "Mountain Car", "Taxi", "LunarLander")
+FURTHER = ("`cautious_share`", "`separate_targets`", "`resample_interval`", "`bonus_fades_after`")
+"""Parts that are meant for long searches, costs and dense rewards, which those three tasks lack."""
 
 
 def rival(name, value):
@@ -84,5 +87,6 @@ STUDIES = {
         for seed in FEW_SEEDS
         for changes, tasks in ABLATIONS.values()
         for task in tasks
-    ],
+    ]
+    + [Run(task, 1, ABLATIONS[part][0]) for part in FURTHER for task in FURTHER_ON],
 }
