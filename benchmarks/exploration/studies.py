@@ -49,6 +49,8 @@ ABLATIONS = {
     "`bonus_fades_after`": ({"bonus_fades_after": 0}, (DOOR_KEY,)),
 }
 """What is taken away, and the tasks on which that can change a run."""
+FOR_THE_SWINGUP = ("`vector_gamma`", "`separate_targets`")
+"""Parts that were kept for that task, whose scores vary so much that they get all five seeds."""
 FURTHER_ON = ("MultiRoom-N4-S5", "deep_sea_stochastic 30", "Mountain Car", "Taxi", "LunarLander")
 FURTHER = ("`cautious_share`", "`separate_targets`", "`resample_interval`", "`bonus_fades_after`")
 """Parts that are meant for long searches, costs and dense rewards, which those three tasks lack."""
@@ -81,7 +83,7 @@ STUDIES = {
         for task in SPARSE
     ],
     "ablations": [Run(SEA, seed, {}) for seed in FEW_SEEDS[1:]]
-    + [Run(SWINGUP, seed, {"vector_gamma": None}) for seed in (4, 5)]
+    + [Run(SWINGUP, seed, ABLATIONS[part][0]) for part in FOR_THE_SWINGUP for seed in (4, 5)]
     + [
         Run(task, seed, changes)
         for seed in FEW_SEEDS
