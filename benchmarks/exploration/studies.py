@@ -26,11 +26,11 @@ RIVALS = {
 TRIED = {
     "Double DQN, same bonus": ("final_epsilon", (0.001, 0.01, 0.1)),
     "εz-greedy": ("final_epsilon", (0.01, 0.03, 0.1)),
-    "Bootstrap+Prior": ("prior_scale", (1, 3, 10)),
+    "Bootstrap+Prior": ("prior_scale", (0.3, 1, 3, 10)),
 }
 """Each rival's key for how much it explores."""
 TUNED_ON = (DOOR_KEY, CAR, SWINGUP)
-CHOSEN = {}
+CHOSEN = {"Double DQN, same bonus": 0.01, "εz-greedy": 0.1, "Bootstrap+Prior": 0.3}
 """The value with the largest sum of scores, each as a share of its task's mark."""
 
 SEA = "deep_sea 30"
