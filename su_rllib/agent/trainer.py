@@ -4,7 +4,7 @@ import copy
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from su_rllib.agent import surveys
 from su_rllib.agent.devices import flushing_denormals, prepare_for_device, replay_device
 from su_rllib.agent.feed import Feed
 from su_rllib.agent.settings import TrainingSettings
@@ -20,7 +21,7 @@ from su_rllib.agent.shifts import with_random_shifts
 from su_rllib.agent.units import Units
 from su_rllib.agent.update import Update
 from su_rllib.core.targets import IMAGES_AT_ONCE
-from su_rllib.core.transitions import Fragment, NonFiniteError, Transitions, to_device
+from su_rllib.core.transitions import Fragment, NonFiniteError, to_device
 from su_rllib.methods import with_bonus
 from su_rllib.methods.base import Method, standard_normal
 from su_rllib.replay.priorities import Priorities
@@ -28,8 +29,6 @@ from su_rllib.replay.ring import Replay
 
 UPDATES_PER_DRAW = 64  # random numbers go to the GPU in blocks, while it works on the last
 UPDATES_PER_RANKING = 8  # on a CPU, where taking back errors waits for nothing
-FIRST_SURVEY_STEP, LAST_SURVEY_STEP = 500, 250_000
-SURVEY_SAMPLE_SIZE, SURVEY_SAMPLE_BYTES = 4096, 2**25
 
 
 @dataclass
@@ -48,18 +47,6 @@ class Counters:
 class Fresh(NamedTuple):
     ids: torch.Tensor  # [time, envs], on the CPU
     ends: np.ndarray
-
-
-@dataclass
-class Batches:
-    """Steps of replay, which can be gone through more than once."""
-
-    fetch: Callable[[torch.Tensor], Transitions]
-    ids: torch.Tensor
-    size: int
-
-    def __iter__(self) -> Iterator[Transitions]:
-        return map(self.fetch, self.ids.split(self.size))
 
 
 class Trainer:
@@ -201,23 +188,9 @@ class Trainer:
             self.feed.teach_the_bonus(torch.hstack(ids))
 
     def _survey_if_due(self, steps_before: int) -> None:
-        replay = self.replay
-        first = max(self.settings.num_steps_sampled_before_learning_starts, FIRST_SURVEY_STEP)
-        done, due = ((steps // first).bit_length() for steps in (steps_before, self.counters.steps))
-        too_late = replay.oldest or steps_before >= LAST_SURVEY_STEP
-        again = done < due and not too_late
-        method = self.method
-        readers: list[tuple[Callable, Callable]] = []
-        readers += [(method.survey, self.fetch)] if method.wants_surveys else []
-        readers += [(method.bonus_value.survey, self.feed.raw)] if method.bonus_value else []
-        if not (readers and due and (again or not self.counters.surveyed)):
-            return
-        self.counters.surveyed = True
-        ids = torch.arange(replay.oldest, replay.added)
-        size = min(len(ids), SURVEY_SAMPLE_SIZE, SURVEY_SAMPLE_BYTES // replay.task.frame_bytes)
-        sample = ids[self.rng.choice(len(ids), max(1, size), replace=False)]
-        for survey, fetch in readers:
-            survey(fetch(sample), Batches(fetch, ids, max(1, min(size, IMAGES_AT_ONCE))))
+        counters, warm_up = self.counters, self.settings.num_steps_sampled_before_learning_starts
+        if surveys.is_due(self.replay, warm_up, steps_before, counters.steps, counters.surveyed):
+            counters.surveyed |= surveys.survey(self.method, self.feed, self.rng)
 
     def _paid_for(self, steps: int, episodes: int) -> int:
         settings, counters = self.settings, self.counters

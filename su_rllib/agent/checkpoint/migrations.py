@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from su_rllib.agent.checkpoint.folder import CheckpointError
-from su_rllib.agent.trainer import FIRST_SURVEY_STEP
+from su_rllib.agent.surveys import FIRST_SURVEY_STEP
 from su_rllib.bonuses.counts import Counts
 from su_rllib.core.torsos import ImageTorso
 from su_rllib.envs.source import EnvSource
