@@ -19,11 +19,13 @@ from typing import NamedTuple
 from benchmarks.kept import example_trial
 from benchmarks.throughput import hardware
 from docs.atari_tables import AIMS, CURVES, GAMES
-from su_rllib.analysis.keys import RECORD, RETURN_MEAN, STEPS
+from su_rllib.analysis.keys import EVALUATED, RECORD, RETURN_MEAN, STEPS
 from su_rllib.analysis.results import find_trials, parse_results
 
 IMAGES = CURVES.with_name("images")
 POINT_KEYS = (STEPS, "time_total_s", RETURN_MEAN, GAMES, "env_runners/policy_lag_updates")
+FINAL_KEYS = (EVALUATED, "evaluation/env_runners/num_episodes_cut")
+NAMES = ("--method", "SU: run=SU", "--method", "Double DQN: run=DoubleDQN")
 SU, DQN = "su_atari_small", "double_dqn_atari_small"
 SEEDS = (1, 2, 3)
 ENVS_PER_RUNNER = 16
@@ -114,6 +116,7 @@ def keep_points(trial, kept, machine):
     """As little of a trial's folder as `rllib report` needs to draw it."""
     results = parse_results((trial / "result.json").read_bytes())
     points = [{key: round(result[key], 2) for key in POINT_KEYS} for result in results]
+    points[-1] |= {key: round(results[-1][key], 2) for key in FINAL_KEYS if key in results[-1]}
     record = json.loads((trial / RECORD).read_bytes())
     record |= {"result": points[-1], "checkpoints": {}, "hardware": machine}
     shutil.rmtree(kept, ignore_errors=True)
@@ -126,8 +129,7 @@ def keep_points(trial, kept, machine):
 
 def draw(out):
     kept = [CURVES / run.name for run in (*COMPARED, FULL_SIZE) if (CURVES / run.name).exists()]
-    names = ["--method", "SU: run=SU", "--method", "Double DQN: run=DoubleDQN"]
-    rllib("report", *kept, *names, "--out", report := out / "report")
+    rllib("report", *kept, *NAMES, "--out", report := out / "report")
     for picture in report.glob("curves-*.png"):
         shutil.copy(picture, IMAGES / picture.name.replace("curves", "atari"))
 

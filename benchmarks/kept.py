@@ -19,8 +19,7 @@ from su_rllib.plain import plain
 def example_trial(name):
     findings = Findings(name)
     (experiment,) = plan(read_experiments(examples()[name], findings), [], findings)
-    (trial,) = experiment.trials
-    return trial
+    return experiment.trials[0]  # any others play other games
 
 
 def settings_of(run, env, stop, settings):

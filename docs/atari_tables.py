@@ -16,7 +16,7 @@ FULL_SIZE_MARKS = (200_000, 300_000, 450_000, 550_000, 600_000)  # steps
 
 
 def runs_of(*games):
-    trials = [t for t in find_trials([CURVES]) if t.record["env"] in games and not _long_rounds(t)]
+    trials = [t for t in _kept("*_atari_small-*") if t.record["env"] in games and not _long_rounds(t)]
     trials.sort(key=lambda t: (games.index(t.record["env"]), t.record["run"] != "SU", t.seed))
     columns = {
         "Game": lambda t: t.record["env"].title(),
@@ -34,9 +34,7 @@ def runs_of(*games):
 
 
 def lagging_runs():
-    trials = [
-        t for t in find_trials([CURVES]) if (t.record["run"], t.record["env"]) == ("SU", "pong")
-    ]
+    trials = _kept("su_atari_small*-pong-*")
     trials.sort(key=lambda t: (_long_rounds(t), t.seed))
     rows = [
         (f"{_lag(t):.0f}", str(t.seed), *(f"{s:.1f}" for s in np.interp(MARKS, t.frames, t.scores)))
@@ -46,7 +44,7 @@ def lagging_runs():
 
 
 def full_size_run():
-    (trial,) = find_trials([CURVES / "su_atari_fast-enduro-1"])
+    (trial,) = _kept("su_atari_fast-enduro-1")
     points = parse_results((trial.folder / "result.json").read_bytes())
     steps, games, means = (
         np.array([p[key] for p in points]) for key in (STEPS, GAMES, RETURN_MEAN)
@@ -66,6 +64,10 @@ def narrowed(games, means, window, last):
             counts.append(count)
     recent = np.interp(games, counts, sums) - np.interp(games - last, counts, sums)
     return recent / np.clip(games, 1, last)
+
+
+def _kept(pattern):
+    return find_trials(CURVES.glob(pattern))
 
 
 def _first_at_aim(trial):
