@@ -16,7 +16,9 @@ FULL_SIZE_MARKS = (200_000, 300_000, 450_000, 550_000, 600_000)  # steps
 
 
 def runs_of(*games):
-    trials = [t for t in _kept("*_atari_small-*") if t.record["env"] in games and not _long_rounds(t)]
+    trials = [
+        t for t in _kept("*_atari_small-*") if t.record["env"] in games and not _long_rounds(t)
+    ]
     trials.sort(key=lambda t: (games.index(t.record["env"]), t.record["run"] != "SU", t.seed))
     columns = {
         "Game": lambda t: t.record["env"].title(),

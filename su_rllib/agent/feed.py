@@ -1,12 +1,13 @@
 """What a method is given of replay: spans, with any memory's history and any bonus's prices."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from su_rllib.agent.settings import TrainingSettings
+from su_rllib.agent.settings import Horizon, TrainingSettings
 from su_rllib.bonuses.value import Path
 from su_rllib.core.recurrence import History
 from su_rllib.core.targets import IMAGES_AT_ONCE
@@ -35,10 +36,11 @@ class Feed:
     ):
         self.method, self.target, self.replay = method, target, replay
         self.settings, self.device = settings, device
+        self.gamma, self.n_step = settings.horizon_at(0)
         self.sequences, self.draws = None, settings.train_batch_size  # ids for one update
         if method.recurrence:
             length = min(method.settings.max_seq_len, settings.train_batch_size)
-            self.sequences = Sequences(replay, method.settings.burn_in_len, length, settings.n_step)
+            self.sequences = Sequences(replay, method.settings.burn_in_len, length, self.n_step)
             self.draws //= length
             replay.add_column("memories", "float32", method.state_size)
             replay.add_column("backward", "int32")
@@ -47,6 +49,14 @@ class Feed:
         self.rows = self.draws * (self.sequences.length if self.sequences else 1)
         self._memos: dict[int, tuple[int, list[dict[str, Any]]]] = {}  # by stream
         self._being_paid: dict[int, np.ndarray] = {}  # likewise
+
+    def adopt(self, horizon: Horizon) -> bool:
+        """Whether it is another than before."""
+        if horizon == (self.gamma, self.n_step):
+            return False
+        self.gamma, self.n_step = horizon
+        self.sequences = self.sequences and replace(self.sequences, n_step=self.n_step)
+        return True
 
     def widened(self, ids: Tensor, weights: Tensor | None) -> tuple[Tensor, Tensor | None]:
         """From drawn ids and weights, both on the host, to what `gather` and the loss take."""
@@ -60,14 +70,14 @@ class Feed:
 
     def gather(self, ids: Tensor) -> Batch:
         """In static shapes, and without reading a value."""
-        settings, bonus, path, history = self.settings, self.method.bonus_value, None, None
+        bonus, path, history = self.method.bonus_value, None, None
         if self.sequences:
             ids, history = self.sequences.trained(ids), self.sequences.history(ids, self.device)
         if bonus and not bonus.counts:
             path = self._path(ids)
-        spans = self.replay.gather(ids, settings.gamma, settings.n_step, self.device)
+        spans = self.replay.gather(ids, self.gamma, self.n_step, self.device)
         if bonus and bonus.counts and bonus.is_episodic:
-            along = self.replay.later(ids, settings.n_step - 1)
+            along = self.replay.later(ids, self.n_step - 1)
             spans = spans._replace(bonuses=torch.as_tensor(self._stored_prices(along)).mean(-1))
         return Batch(spans, path, history)
 
@@ -81,7 +91,7 @@ class Feed:
 
     def raw(self, ids: Tensor, n_step: int = 1, with_next: bool = True) -> Transitions:
         ids = to_device(ids, self.replay.device)
-        return self.replay.gather(ids, self.settings.gamma, n_step, self.device, with_next)
+        return self.replay.gather(ids, self.gamma, n_step, self.device, with_next)
 
     @torch.no_grad()
     def fetch(
@@ -139,11 +149,11 @@ class Feed:
             value.observe(steps, shares, method.bonus_input(seen.observations))
 
     def _path(self, ids: Tensor) -> Path:
-        along = self.replay.later(ids, self.settings.n_step - 1)
-        steps = self.replay.gather(along, self.settings.gamma, 1, self.device)
-        places = torch.arange(self.settings.n_step, device=self.device)
+        along = self.replay.later(ids, self.n_step - 1)
+        steps = self.replay.gather(along, self.gamma, 1, self.device)
+        places = torch.arange(self.n_step, device=self.device)
         within = places <= (steps.ids[..., 1:] != steps.ids[..., :-1]).sum(-1, keepdim=True)
-        return Path(steps, within * self.settings.gamma**places * self._stored_prices(along))
+        return Path(steps, within * self.gamma**places * self._stored_prices(along))
 
     def _stored_prices(self, ids: Tensor) -> Tensor | float:
         if "prices" not in self.replay.columns:

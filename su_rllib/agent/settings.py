@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import (
@@ -22,6 +22,12 @@ Schedule = tuple[tuple[NonNegativeInt, NonNegativeFloat], ...]
 _FINITE = ConfigDict(allow_inf_nan=False)
 _RATE = TypeAdapter(PositiveFloat, config=_FINITE)
 _SCHEDULE = TypeAdapter(Schedule, config=_FINITE)
+HORIZON_STAGES = 10  # few, since the update is captured anew for each
+
+
+class Horizon(NamedTuple):
+    gamma: float
+    n_step: int
 
 
 class ReplaySettings(Settings):
@@ -46,6 +52,12 @@ class TrainingSettings(Settings):
     """Discount per step."""
     n_step: PositiveInt = Field(1, le=10_000)
     """Steps of real reward in a target, before it bootstraps."""
+    initial_gamma: float | None = Field(None, ge=0, le=1)
+    """The discount at step 0, from which it [moves](parts.md#a-moving-horizon) to `gamma`."""
+    initial_n_step: PositiveInt | None = Field(None, le=10_000)
+    """Likewise for `n_step`. Null, for either: it does not move."""
+    horizon_timesteps: PositiveInt = 50_000
+    """The step at which they reach `gamma` and `n_step`."""
     grad_clip: PositiveFloat | None = 10.0
     """The largest gradient norm. Null: no clipping."""
     train_batch_size: PositiveInt = Field(32, le=2**16)
@@ -85,7 +97,18 @@ class TrainingSettings(Settings):
         idle = super().idle_keys()
         if self.updates_per_episode:
             idle["training_intensity"] = "`updates_per_episode` replaces it"
+        if self.initial_gamma is None and self.initial_n_step is None:
+            idle["horizon_timesteps"] = "neither `initial_gamma` nor `initial_n_step` is set"
         return idle
+
+    def horizon_at(self, step: int) -> Horizon:
+        share = step * HORIZON_STAGES // self.horizon_timesteps / HORIZON_STAGES
+
+        def between(first: float | None, last: float) -> float:
+            return last if first is None else float(np.interp(share, (0, 1), (first, last)))
+
+        n_step = round(between(self.initial_n_step, self.n_step))
+        return Horizon(between(self.initial_gamma, self.gamma), n_step)
 
     def rate_at(self, step: float) -> float:
         if isinstance(self.lr, tuple):

@@ -91,6 +91,8 @@ class Trainer:
                 steps_before = self.counters.steps
                 fresh, steps, episodes = self._store(fragments)
                 self._measure(fragments)
+                if self.feed.adopt(self.settings.horizon_at(self.counters.steps)):
+                    self.update.forget_graph()
             with self.timed("posterior"), torch.no_grad():
                 self._observe(fresh)
                 self._survey_if_due(steps_before)
@@ -209,7 +211,7 @@ class Trainer:
         counters.steps_since_refit %= method.refit_interval
         size = min(len(replay), method.refit_sample_size)
         ids = torch.from_numpy(replay.oldest + self.rng.choice(len(replay), size, replace=False))
-        batches = (self.fetch(chunk, self.settings.n_step) for chunk in ids.split(IMAGES_AT_ONCE))
+        batches = (self.fetch(chunk, self.feed.n_step) for chunk in ids.split(IMAGES_AT_ONCE))
         with torch.no_grad():
             method.refit(batches, self.target, self.rng)
 

@@ -24,6 +24,7 @@ NEW_KEYS = {
     "num_steps_sampled_before_learning_starts": 480,  # novelty's survey is at step 500
     "training_intensity": 3,
 }
+MOVING = {"initial_gamma": 0.5, "initial_n_step": 12, "horizon_timesteps": 600}
 ANY_UNITS = {"normalize_rewards": True, "freeze_observation_statistics": False, "loss": "mse"}
 PIXELS = {"env": "tests.toy_envs.NoisyPixels", "stack": 2, "conv_filters": [[4, 4, 4]]}
 CASES = [
@@ -58,6 +59,14 @@ def test_a_captured_run_matches_the_cpus(variant, keys, replay, tmp_path, monkey
         found = weights_after_a_restore(variant, keys, tmp_path, CARD, replay)
     assert (card.replays, caplog.text, gc.isenabled()) == (2 + 4 + 5, "", True)
     torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-4)
+
+
+def test_a_new_horizon_is_captured_anew(tmp_path):
+    expected, _ = weights_after_a_restore("SU", NEW_KEYS | MOVING, tmp_path)
+    with mock_cuda() as card:
+        found, _ = weights_after_a_restore("SU", NEW_KEYS | MOVING, tmp_path, CARD, "cuda")
+    assert card.replays == 11 - 3  # a stage begins, so three more updates run for real
+    torch.testing.assert_close(found, expected)
 
 
 @pytest.mark.parametrize("replay", ["cuda", "cpu"])

@@ -4,7 +4,7 @@ import torch
 from su_rllib.agent.adam import Adam
 from su_rllib.agent.tape import Taped
 from su_rllib.agent.update import UpdateModeError
-from tests.agent.test_cuda import ANY_UNITS, NEW_KEYS, PIXELS
+from tests.agent.test_cuda import ANY_UNITS, MOVING, NEW_KEYS, PIXELS
 from tests.support import VARIANTS, Loop, whole_state
 
 CASES = [
@@ -17,6 +17,7 @@ CASES = [
     ("Bootstrap+Prior", {"env": "FrozenLake-v1", "target_network_update_freq": 0}),
     ("SU", NEW_KEYS | PIXELS | {"layer_norm": False, "random_shift": 2}),
     ("SU", NEW_KEYS | {"torso": "tests.users_classes.Flat"}),
+    ("SU", NEW_KEYS | MOVING),
 ]
 
 
