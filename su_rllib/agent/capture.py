@@ -1,6 +1,7 @@
 """Two ways to make a function of tensors fast: compile it, and replay it as a CUDA graph."""
 
 import gc
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -15,7 +16,9 @@ MOST_AGENTS_COMPILED = 256
 
 def compiled(function: Callable[..., Any], backend: Any = "inductor") -> Callable[..., Any]:
     """As one graph of static shapes. By default, torch refuses a process's ninth such agent."""
-    graph = torch.compile(function, fullgraph=True, dynamic=False, backend=backend)
+    # Most of an update's kernels are over as soon as they start, so a GPU runs several as one.
+    options: Any = {"combo_kernels": True} if backend == "inductor" else None
+    graph = torch.compile(function, fullgraph=True, dynamic=False, backend=backend, options=options)
     return torch._dynamo.config.patch(recompile_limit=MOST_AGENTS_COMPILED)(graph)
 
 
@@ -74,7 +77,8 @@ class Captured:
 @contextmanager
 def _refusing_waits(refuse: bool) -> Iterator[None]:
     before = torch.cuda.get_sync_debug_mode()
-    torch.cuda.set_sync_debug_mode("error" if refuse else before)
+    with warnings.catch_warnings(action="ignore"):  # that the mode is a prototype
+        torch.cuda.set_sync_debug_mode("error" if refuse else before)
     try:
         yield
     finally:

@@ -1,6 +1,6 @@
 """One gradient update: gather a batch, take the loss, clip, step Adam.
 
-At best the gather and the loss are compiled, and a GPU replays the whole update as one graph,
+At best they are all compiled, and a GPU replays the whole update as one graph,
 without being waited for. Random numbers come in as arguments, so every device and every mode trains
 on the same batches and shares one random state.
 """
@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_flatten
 
-from su_rllib.agent.adam import Adam
+from su_rllib.agent.adam import Adam, clipped_descent
 from su_rllib.agent.capture import CALLS_BEFORE_CAPTURE, Captured, compiled
 from su_rllib.agent.feed import Batch, Feed
 from su_rllib.agent.tape import Taped
@@ -168,6 +168,9 @@ class Update:
         self.totals[:-1] += figures[: len(self.names) - 1]
         if self.ranks:
             self.errors.copy_(figures[len(self.names) - 1 :])
+        if self._descent:
+            self.totals[-1] += self.optimizer.step_by(self._descent, self.settings.grad_clip)
+            return
         if self.settings.grad_clip:
             self.totals[-1] += nn.utils.clip_grad_norm_(self.parameters, self.settings.grad_clip)
         if self._on_gpu:
@@ -176,6 +179,7 @@ class Update:
     def _use(self, mode: str) -> None:
         self.mode = mode
         self._loss = compiled(self.loss) if mode == "compiled" else self.loss
+        self._descent = compiled(clipped_descent) if mode == "compiled" and self._on_gpu else None
         self.forget_graph()
 
     def _try_out(self) -> None:

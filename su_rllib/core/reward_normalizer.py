@@ -22,7 +22,7 @@ class Tally(NamedTuple):
     horizons: float = 0  # the episodes that the steps amount to, as the discount sees them
 
     def add(self, rewards: np.ndarray, ends: np.ndarray, gamma: float) -> Self:
-        sizes = np.sort(np.append(np.abs(rewards), self.largest).astype(float))
+        sizes = np.sort(np.append(np.abs(rewards).astype(float), self.largest))
         rest = sizes[:-1]
         return type(self)(
             sizes[-1],

@@ -1,4 +1,4 @@
-"""The GPU's path, under a stand-in for CUDA. test_trainer.py has the tests that need a GPU."""
+"""The GPU's path, under a stand-in for CUDA. test_real_gpu.py needs a real one."""
 
 import gc
 import warnings

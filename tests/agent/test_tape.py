@@ -1,7 +1,6 @@
 import pytest
 import torch
 
-from su_rllib.agent.adam import Adam
 from su_rllib.agent.tape import Taped
 from su_rllib.agent.update import UpdateModeError
 from tests.agent.test_cuda import ANY_UNITS, MOVING, NEW_KEYS, PIXELS
@@ -62,17 +61,3 @@ def test_a_tape_redoes_what_is_written_in_place_reshaped_in_place_or_random():
         torch.manual_seed(0)
         seen.append([way(torch.full((3,), float(n))) or out.tolist() for n in range(4)])
     assert seen[0] == seen[1]
-
-
-def test_our_adam_steps_as_torchs_does():
-    ours, theirs = (torch.arange(6.0).requires_grad_() for _ in range(2))
-    steps = (
-        Adam([ours], 0.1, fused=True).step_on_cpu,
-        torch.optim.Adam([theirs], 0.1, fused=True).step,
-    )
-    for _ in range(3):
-        for weights, step in zip((ours, theirs), steps, strict=True):
-            weights.grad = weights.detach().sin()
-            step()
-    assert ours.equal(theirs)
-    assert ours[1] < 0.8

@@ -11,7 +11,7 @@ from su_rllib.agent.capture import compiled
 from su_rllib.agent.checkpoint.trainer_state import load_trainer, save_trainer
 from su_rllib.agent.games import play_games
 from su_rllib.core.transitions import NonFiniteError
-from tests.support import VARIANTS, Loop, program, slow
+from tests.support import Loop, program, slow
 
 PIXELS = {"env": "tests.toy_envs.NoisyPixels", "stack": 2}
 
@@ -213,30 +213,6 @@ def test_the_compiled_bfloat16_loss_gives_the_plain_gradients(monkeypatch):
     plain = gradient(update.loss)
     loop.in_bfloat16(True)
     assert 0 < (gradient(compiled(update.loss)) - plain).norm() < 0.03 * plain.norm()
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("place", ["cuda", "cpu"])
-@pytest.mark.parametrize("variant", VARIANTS)
-def test_captured_and_eager_updates_agree(variant, place):
-    torch.compiler.reset()
-    replay = {"capacity": 2000, "device": place}
-    options = {"replay_buffer_config": replay, "adam_epsilon": 1e-2, **PIXELS}
-    captured, eager = (
-        Loop(variant, device="cuda", update_mode=mode, **options).in_bfloat16(False)
-        for mode in ("compiled", "eager")
-    )
-    plain = eager.trainer
-    start = torch.nn.utils.parameters_to_vector(p.contiguous() for p in plain.update.parameters)
-    for _ in range(3):
-        fragment = eager.play()
-        for loop in (captured, eager):
-            loop.trainer.learn([fragment])
-    ours, theirs = (
-        torch.nn.utils.parameters_to_vector(p.contiguous() for p in loop.trainer.update.parameters)
-        for loop in (captured, eager)
-    )
-    assert (ours - theirs).norm() < 0.1 * (theirs - start).norm()
 
 
 @pytest.mark.gpu
