@@ -318,6 +318,17 @@ def test_every_format_version_still_trains_on(version):
     restored.stop()
 
 
+@pytest.mark.slow
+def test_a_checkpoint_that_a_real_gpu_wrote_trains_on_here():
+    restored = Algorithm.from_checkpoint(str(ROOT / "tests/fixtures/format_3_gpu"))
+    trainer = restored.trainer
+    assert len(trainer.replay) == 3072
+    assert restored.train()["timesteps_total"] > 3072
+    steps = {int(each["step"]) for each in trainer.update.optimizer.state.values()}
+    assert steps == {trainer.counters.updates}
+    restored.stop()
+
+
 @pytest.mark.parametrize(("dtype", "runners"), [("uint8", 0), slow("bool", 1)])
 def test_a_grid_agent_of_format_1_trains_on_with_its_own_scaling_and_layers(
     dtype, runners, tmp_path
