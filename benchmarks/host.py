@@ -66,7 +66,7 @@ def gathering(replay, timing):
         return [frames[:, first : first + task.stack].contiguous().clone() for first in (0, 1)]
 
     def one_by_one():  # the clone stands for the copy into pinned memory
-        return [each.contiguous().clone() for each in replay.gather(replay.draw_ids(rng, BATCH), 1)]
+        return replay.gather(replay.draw_ids(rng, BATCH), 1).map(lambda x: x.contiguous().clone())
 
     def in_blocks():
         return len(replay.gather(replay.draw_ids(rng, block, BATCH), 1, device=CARD).ids)
