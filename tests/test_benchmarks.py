@@ -4,13 +4,15 @@ import sys
 import numpy as np
 import pytest
 
-from benchmarks import turns
+import su_rllib
+from benchmarks import atari_100k, turns
 from benchmarks.atari import keep_points
+from benchmarks.kept import example_trial
 from benchmarks.table import with_ceiling
 from benchmarks.turns import Contestant, Timing, spread, take_turns
 from docs.atari_tables import narrowed
 from su_rllib.analysis.results import find_trials
-from tests.support import ROOT, Command
+from tests.support import ROOT, SMALL, Command
 
 
 def test_turns_keep_a_ratio_true_on_a_machine_that_slows_down(monkeypatch):
@@ -47,6 +49,23 @@ def test_kept_points_draw_the_same_curve_as_the_whole_trial(tmp_path):
     assert kept.record["config"] == whole.record["config"]
     for axis in ("frames", "seconds", "scores"):
         assert getattr(kept, axis) == pytest.approx(getattr(whole, axis), abs=0.005)
+
+
+def test_kept_points_have_the_final_evaluation(tmp_path):
+    keys = SMALL | {"evaluation_at_end": True, "storage_path": tmp_path / "whole"}
+    result = su_rllib.train("CartPole-v1", stop={"timesteps_total": 1}, **keys).results[-1]
+    (whole,) = find_trials([tmp_path / "whole"])
+    keep_points(whole.folder, tmp_path / "kept", {})
+    (kept,) = find_trials([tmp_path / "kept"])
+    evaluated = result["evaluation"]["env_runners"]["episode_return_mean"]
+    assert kept.score("final").mean == pytest.approx(evaluated, abs=0.005)
+    assert kept.record["result"]["evaluation/env_runners/num_episodes_cut"] == 0
+
+
+def test_double_dqn_has_sus_recipe_for_atari_100k():
+    su, dqn = (example_trial(name).keys for name in (atari_100k.SU, atari_100k.DQN))
+    different = {key for key in su | dqn if su.get(key) != dqn.get(key)}
+    assert different == {"feature_dim", "noise_variance", "epsilon_timesteps"}
 
 
 def test_a_mean_over_fewer_games_is_recovered_from_the_logged_one():

@@ -11,22 +11,26 @@ su_atari_100k:
     timesteps_total: 100_000
   config:
     env_config:
-      screen_size: 42
+      screen_size: 64
     normalize_observations: true
-    conv_filters: [[32, 3, 3], [32, 4, 2], [32, 3, 1]]
+    conv_filters: [[32, 4, 4], [32, 4, 2], [32, 3, 1]]
     hiddens: [256]
     layer_norm: true
-    random_shift: 2
+    random_shift: 3
     cpu_bfloat16: true
 
     feature_dim: 32
+    noise_variance: 1.0e-4
 
-    gamma: 0.98
-    n_step: 10
-    lr: [[0, 5.0e-4], [50_000, 5.0e-4], [100_000, 5.0e-5]]
+    initial_gamma: 0.97
+    gamma: 0.995
+    initial_n_step: 10
+    n_step: 5
+    horizon_timesteps: 60_000
+    lr: [[0, 4.0e-4], [50_000, 4.0e-4], [100_000, 4.0e-5]]
     train_batch_size: 64
     training_intensity: 16  # samples trained for each step played
-    target_network_update_freq: 500
+    target_network_update_freq: 128
     replay_buffer_config:
       capacity: 100_000
     num_steps_sampled_before_learning_starts: 2_000

@@ -326,7 +326,7 @@ def test_no_value_in_any_place_gives_a_traceback(write, run):
 def test_the_examples_resolve_without_a_notice(name):
     result = rllib("example", "run", name, "--dry-run")
     counts = {"su_atari_49": 49, "su_atari5": 5, "su_atari_5m": 6, "su_atari_search": 72}
-    counts["su_atari_100k"] = 26
+    counts |= {"su_atari_100k": 26, "double_dqn_atari_100k": 26}
     assert (len(json.loads(result.stdout)), result.stderr) == (counts.get(name, 1), "")
     assert rllib("example", "get", name).stdout == (EXAMPLES / f"{name}.yaml").read_text()
     assert name in rllib("example", "list").stdout
