@@ -34,10 +34,8 @@ class Adam(torch.optim.Adam):
     @torch.no_grad()
     def step_by(self, descent: Callable[..., Tensor], clip: float | None) -> Tensor:
         """`descent` is `clipped_descent`, compiled."""
-        (group,), (parameters, gradients, means, squares, _, steps) = (
-            self.param_groups,
-            self._lists(),
-        )
+        (group,) = self.param_groups
+        parameters, gradients, means, squares, _, steps = self._lists()
         torch._foreach_add_(steps, 1)
         state = list(zip(parameters, gradients, means, squares, steps, strict=True))
         return descent(state, group["lr"], group["betas"], group["eps"], clip)
