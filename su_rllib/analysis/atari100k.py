@@ -77,7 +77,8 @@ class Board:
         """Of each game's mean, since that is all that we have of the published agents."""
         ours = [entry for entry in self.entries if not entry.published]
         shown = the_best(ours, lambda entry: self._aggregates(entry)["mean"][0])
-        chart = profile_chart([*shown, *self.entries[len(ours) :]], self.scales, of_means=True)
+        shown = [*shown, *self.entries[len(ours) :]]
+        chart = profile_chart(shown, self.scales, of_means=True, most_humans=2)
         return replace(chart, title=self.title)
 
     def _aggregates(self, entry: Entry) -> dict[str, tuple[float, tuple | None]]:

@@ -116,11 +116,14 @@ def last_values(trials: list[Trial], key: str) -> np.ndarray:
     return np.array([values[-1] if len(values) else np.nan for values in known])
 
 
-def profile_chart(entries: Sequence[Entry], scales: Scales, of_means: bool = False) -> Chart:
+def profile_chart(
+    entries: Sequence[Entry], scales: Scales, of_means: bool = False, most_humans: float = 8
+) -> Chart:
+    """A human-normalised axis ends by `most_humans`, or one game would squeeze all the others."""
     scores = {entry: list(normalised(entry, scales).values()) for entry in entries}
     every = np.concatenate([task for own in scores.values() for task in own])
     human = all(scale.is_human for scale in scales.values())
-    low, high = min(0, every.min()), max(1, min(every.max(), 8) if human else every.max())
+    low, high = min(0, every.min()), max(1, min(every.max(), most_humans) if human else every.max())
     thresholds = np.linspace(low - (high - low) / 50, high + (high - low) / 50, CURVE_POINTS)
     shares = statistics.profile(thresholds, of_means)
     y_name = f"share of {'tasks' if of_means else 'runs'} above τ"
@@ -132,7 +135,9 @@ def profile_chart(entries: Sequence[Entry], scales: Scales, of_means: bool = Fal
         panel.series.append(series)
         legend[entry.label] = f"{entry.label}: {counted(len(own), 'task')}"
         legend[entry.label] += f", {entry.frames()} frames" * human
-    return Chart("Performance profiles", [panel], legend, f"Bands are {BOOTSTRAP}")
+    banded = any(np.isfinite(series.low).any() for series in panel.series)
+    note = f"Bands are {BOOTSTRAP}" if banded else "A band needs two seeds on every task."
+    return Chart("Performance profiles", [panel], legend, note)
 
 
 def the_best(entries: Sequence[Entry], score: Callable[[Entry], Any]) -> list[Entry]:

@@ -108,6 +108,16 @@ def test_the_page_has_the_benchmark_in_place_of_the_scores_at_200m_frames(tmp_pa
     assert (rows.folder / "atari100k-profiles.png").exists()
 
 
+@pytest.mark.parametrize("seeds", [1, 2])
+def test_the_profile_ends_at_twice_human_and_speaks_of_bands_only_if_it_has_them(tmp_path, seeds):
+    for seed in range(seeds):
+        write_run(tmp_path, "boxing", 0.5, seed)  # where IRIS has 5.8
+    (board,) = atari100k.boards(compare(find_trials([tmp_path])))
+    chart = board.chart()
+    assert chart.panels[0].series[0].x[-1] == pytest.approx(2, abs=0.05)
+    assert chart.note.startswith("Bands are") == (seeds == 2)
+
+
 def test_the_optimality_gap_gives_nothing_for_scores_above_one():
     gap = statistics.optimality_gap(np.array([0.5, 7]), np.array([-1.0]))
     assert gap == pytest.approx((0.25 + 2) / 2)
