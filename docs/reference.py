@@ -7,7 +7,7 @@ from pathlib import Path
 import typer.main
 from pydantic import BaseModel
 
-from docs import atari_tables, exploration_tables, python_reference, suite_tables
+from docs import atari_100k_tables, atari_tables, exploration_tables, python_reference, suite_tables
 from su_rllib.cli.app import app
 from su_rllib.config import old_keys
 from su_rllib.config.findings import nested_model
@@ -81,6 +81,8 @@ def block(name):
         return settings(METHODS[name].settings_class, known=MethodSettings)
     if name.startswith("runs of "):
         return table(*atari_tables.runs_of(*name.removeprefix("runs of ").split(", ")))
+    if name.startswith("Atari-100k's "):
+        return table(*atari_100k_tables.TABLES[name.removeprefix("Atari-100k's ")]())
     if name == "full-size run":
         return table(*atari_tables.full_size_run())
     if name == "lagging runs":
