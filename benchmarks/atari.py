@@ -18,13 +18,13 @@ from typing import NamedTuple
 
 from benchmarks.kept import example_trial
 from benchmarks.throughput import hardware
-from docs.atari_tables import AIMS, CURVES, GAMES
+from docs.atari_tables import AIMS, CURVES, CUT, GAMES
 from su_rllib.analysis.keys import EVALUATED, RECORD, RETURN_MEAN, STEPS
 from su_rllib.analysis.results import find_trials, parse_results
 
 IMAGES = CURVES.with_name("images")
 POINT_KEYS = (STEPS, "time_total_s", RETURN_MEAN, GAMES, "env_runners/policy_lag_updates")
-FINAL_KEYS = (EVALUATED, "evaluation/env_runners/num_episodes_cut")
+FINAL_KEYS = (EVALUATED, CUT)
 NAMES = ("--method", "SU: run=SU", "--method", "Double DQN: run=DoubleDQN")
 SU, DQN = "su_atari_small", "double_dqn_atari_small"
 SEEDS = (1, 2, 3)

@@ -5,14 +5,12 @@ from functools import cache
 
 import numpy as np
 
-from docs.atari_tables import CURVES
+from docs.atari_tables import CUT, kept_trials
 from su_rllib.analysis.atari100k import boards
 from su_rllib.analysis.choices import Choice
 from su_rllib.analysis.comparison import compare
-from su_rllib.analysis.results import find_trials
 
 BESIDE_EACH_GAME = ("DrQ(ε)", "SPR")
-CUT = "evaluation/env_runners/num_episodes_cut"
 
 
 def aggregates():
@@ -63,7 +61,7 @@ TABLES = {"aggregates": aggregates, "games": games, "costs": costs}
 
 @cache
 def _trials():
-    return find_trials(CURVES.glob("*_atari_100k-*"))
+    return kept_trials("*_atari_100k-*")
 
 
 @cache

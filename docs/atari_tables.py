@@ -10,6 +10,7 @@ from su_rllib.analysis.wording import millions
 
 CURVES = Path(__file__).parent / "curves"
 GAMES = "env_runners/num_episodes_lifetime"
+CUT = "evaluation/env_runners/num_episodes_cut"
 AIMS = {"pong": 15, "freeway": 24}
 MARKS = (500_000, 1_000_000, 1_500_000, 2_000_000)  # frames
 FULL_SIZE_MARKS = (200_000, 300_000, 450_000, 550_000, 600_000)  # steps
@@ -17,7 +18,9 @@ FULL_SIZE_MARKS = (200_000, 300_000, 450_000, 550_000, 600_000)  # steps
 
 def runs_of(*games):
     trials = [
-        t for t in _kept("*_atari_small-*") if t.record["env"] in games and not _long_rounds(t)
+        t
+        for t in kept_trials("*_atari_small-*")
+        if t.record["env"] in games and not _long_rounds(t)
     ]
     trials.sort(key=lambda t: (games.index(t.record["env"]), t.record["run"] != "SU", t.seed))
     columns = {
@@ -36,7 +39,7 @@ def runs_of(*games):
 
 
 def lagging_runs():
-    trials = _kept("su_atari_small*-pong-*")
+    trials = kept_trials("su_atari_small*-pong-*")
     trials.sort(key=lambda t: (_long_rounds(t), t.seed))
     rows = [
         (f"{_lag(t):.0f}", str(t.seed), *(f"{s:.1f}" for s in np.interp(MARKS, t.frames, t.scores)))
@@ -46,7 +49,7 @@ def lagging_runs():
 
 
 def full_size_run():
-    (trial,) = _kept("su_atari_fast-enduro-1")
+    (trial,) = kept_trials("su_atari_fast-enduro-1")
     points = parse_results((trial.folder / "result.json").read_bytes())
     steps, games, means = (
         np.array([p[key] for p in points]) for key in (STEPS, GAMES, RETURN_MEAN)
@@ -68,7 +71,7 @@ def narrowed(games, means, window, last):
     return recent / np.clip(games, 1, last)
 
 
-def _kept(pattern):
+def kept_trials(pattern):
     return find_trials(CURVES.glob(pattern))
 
 
