@@ -1,7 +1,6 @@
 """Environments and wrappers with the habits of real simulators."""
 
 import itertools
-import os
 import random
 import time
 from collections import Counter
@@ -72,18 +71,20 @@ class Priced(Sign):
 class Socket(Sign):
     """A file in `folder` stands for a port that its indices choose, until it is closed."""
 
+    open_in_this_process = Counter()  # noqa: RUF012
+
     def __init__(self, config):
         super().__init__(config)
-        folder, own = Path(config["folder"]), f"port-{config.worker_index}-{config.vector_index}"
-        here = [each for each in folder.glob("port-*") if each.read_text() == str(os.getpid())]
-        if len(here) >= config.get("licences", np.inf):
+        folder = Path(config["folder"])
+        if self.open_in_this_process[folder] >= config.get("licences", np.inf):
             raise RuntimeError("no licence is left")
-        with (port := folder / own).open("x") as file:
-            file.write(str(os.getpid()))
-        self.port = port
+        self.port = folder / f"port-{config.worker_index}-{config.vector_index}"
+        self.port.touch(exist_ok=False)
+        self.open_in_this_process[folder] += 1
 
     def close(self):
         self.port.unlink()
+        self.open_in_this_process[self.port.parent] -= 1
 
 
 class Windowed(Sign):
