@@ -8,6 +8,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import torch
 from gymnasium.spaces import Box, Discrete
 
 
@@ -40,6 +41,11 @@ class Sign(gym.Env):
 
 class FromSeven(Sign):
     action_space = Discrete(2, start=7)
+
+
+class PaysInThreads(Sign):
+    def step(self, action):
+        return self.shown(), torch.get_num_threads(), True, False, {}
 
 
 class Dice(Sign):

@@ -53,6 +53,7 @@ def evaluate(
     if sticky_actions:
         env_config["repeat_action_probability"] = STICKY_PROBABILITY
 
+    import torch
     from gymnasium.error import DependencyNotInstalled
 
     from su_rllib.agent.inference.loading import find_agents
@@ -71,6 +72,8 @@ def evaluate(
             if signal.getsignal(number) == signal.SIG_DFL:
                 signal.signal(number, lambda number, _: sys.exit(128 + number))
                 cleanup.callback(signal.signal, number, signal.SIG_DFL)
+        cleanup.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(1)  # on a busy machine, more would wait for each other at every step
         options = replace(options, program=_program_in(file, cleanup) if file else None)
         for each in found:
             scoring = _scoring(each, options, trust)

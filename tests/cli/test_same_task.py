@@ -3,6 +3,7 @@
 import json
 import random
 from dataclasses import replace
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -195,6 +196,15 @@ def test_each_live_copy_has_its_own_indices_and_is_closed(keys, tmp_path):
     fewest = {"env_config": {"licences": algorithm.settings.num_envs_per_env_runner}}
     assert len(scored(tmp_path / "agent", "--config", json.dumps(fewest))["returns"]) == 100
     assert not list(tmp_path.glob("port-*"))
+
+
+def test_the_command_evaluates_on_one_thread(tmp_path, request):
+    with built(env=f"{HABITS}.PaysInThreads") as algorithm:
+        algorithm.save(tmp_path)
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+    assert scored(tmp_path, "--episodes", 2)["returns"] == [1, 1]
+    assert torch.get_num_threads() == 2
 
 
 def test_a_seed_gives_the_same_games_with_any_number_of_copies(tmp_path):
