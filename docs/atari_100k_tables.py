@@ -14,7 +14,7 @@ BESIDE_EACH_GAME = ("DrQ(ε)", "SPR")
 
 
 def aggregates():
-    table = _board().table()
+    table = _boards()[0].table()
     rows = [
         (label.text, *(" ".join(cell).strip() for cell in cells)) for label, *cells in table.rows
     ]
@@ -22,14 +22,15 @@ def aggregates():
 
 
 def games():
-    board = _board()
-    ours = sorted((e for e in board.entries if not e.published), key=lambda e: e.label != "SU")
-    entries = [*ours, *(entry for entry in board.entries if entry.source in BESIDE_EACH_GAME)]
+    board = _boards()[0]
+    entries = [entry for each in _boards() for entry in each.entries if not entry.published]
+    entries.sort(key=lambda entry: entry.label != "SU")
+    entries += [entry for entry in board.entries if entry.source in BESIDE_EACH_GAME]
     rows = [
         (
             game.env.replace("_", " ").title(),
             *map(_score, board.scales[game][:2]),
-            *("; ".join(_score(each.mean) for each in entry.scores[game]) for entry in entries),
+            *("; ".join(_score(each.mean) for each in e.scores.get(game, ())) for e in entries),
         )
         for game in board.scales
     ]
@@ -65,10 +66,10 @@ def _trials():
 
 
 @cache
-def _board():
+def _boards():
     runs = sorted({trial.record["run"] for trial in _trials()})
     named = [Choice.parse("--method", f"{run}: run={run}", named=True) for run in runs]
-    return boards(compare(_trials(), "final", named))[0]
+    return boards(compare(_trials(), "final", named))
 
 
 def _score(value):
