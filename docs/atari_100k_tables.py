@@ -10,11 +10,12 @@ from su_rllib.analysis.atari100k import boards
 from su_rllib.analysis.choices import Choice
 from su_rllib.analysis.comparison import compare
 
+METHODS = ("SU", "DoubleDQN")
 BESIDE_EACH_GAME = ("DrQ(ε)", "SPR")
 
 
 def aggregates():
-    table = _boards()[0].table()
+    table = _board().table()
     rows = [
         (label.text, *(" ".join(cell).strip() for cell in cells)) for label, *cells in table.rows
     ]
@@ -22,15 +23,13 @@ def aggregates():
 
 
 def games():
-    board = _boards()[0]
-    entries = [entry for each in _boards() for entry in each.entries if not entry.published]
-    entries.sort(key=lambda entry: entry.label != "SU")
-    entries += [entry for entry in board.entries if entry.source in BESIDE_EACH_GAME]
+    board = _board()
+    entries = [e for e in board.entries if not e.published or e.source in BESIDE_EACH_GAME]
     rows = [
         (
             game.env.replace("_", " ").title(),
             *map(_score, board.scales[game][:2]),
-            *("; ".join(_score(each.mean) for each in e.scores.get(game, ())) for e in entries),
+            *("; ".join(_score(each.mean) for each in e.scores[game]) for e in entries),
         )
         for game in board.scales
     ]
@@ -66,10 +65,10 @@ def _trials():
 
 
 @cache
-def _boards():
-    runs = sorted({trial.record["run"] for trial in _trials()})
-    named = [Choice.parse("--method", f"{run}: run={run}", named=True) for run in runs]
-    return boards(compare(_trials(), "final", named))
+def _board():
+    named = [Choice.parse("--method", f"{run}: run={run}", named=True) for run in METHODS]
+    (board,) = boards(compare(_trials(), "final", named))
+    return board
 
 
 def _score(value):
