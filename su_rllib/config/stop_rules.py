@@ -63,8 +63,11 @@ def check_stop(
         limit = min(limit, rules.get(current, limit))
         rules[current] = int(limit) if float(limit).is_integer() else limit
     if trial.config.get("evaluation_at_end") and not limit_of(rules, STEPS):
-        findings.refuse("needs timesteps_total, since config.evaluation_at_end is set")
-    elif not stop:
+        awaited = any(key.startswith("evaluation/") for key in rules)
+        endless = awaited and not trial.config.get("evaluation_interval")
+        say = findings.refuse if endless else findings.notice
+        say("has no timesteps_total, so config.evaluation_at_end never evaluates")
+    if not stop:
         findings.notice("is empty, so the run goes on until it is interrupted")
     return rules
 

@@ -189,9 +189,17 @@ def test_the_last_lines_give_the_final_evaluation(tmp_path, train):
     assert float(shown) == pytest.approx(games["episode_return_mean"])
 
 
-def test_an_evaluation_at_the_end_needs_a_count_of_steps():
-    with pytest.raises(ValueError, match=r"needs timesteps_total, since config\.evaluation_at_end"):
-        su_rllib.train("CartPole-v1", stop={"time_total_s": 1}, evaluation_at_end=True)
+def test_another_stop_rule_ends_a_run_without_its_final_evaluation(capsys):
+    trained = su_rllib.train("CartPole-v1", stop={"training_iteration": 1}, evaluation_at_end=True)
+    (result,) = trained.results
+    assert result["evaluation"]["env_runners"]["num_episodes"] == 0
+    assert "evaluation_at_end never evaluates" in capsys.readouterr().err
+
+
+def test_a_stop_rule_cannot_wait_for_a_final_evaluation_that_never_comes():
+    stop = {"evaluation/env_runners/episode_return_mean": 100}
+    with pytest.raises(ValueError, match="evaluation_at_end never evaluates"):
+        su_rllib.train("CartPole-v1", stop=stop, evaluation_at_end=True)
 
 
 @pytest.mark.parametrize("explore", [False, True])
