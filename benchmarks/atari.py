@@ -2,10 +2,8 @@
 
     python -m benchmarks.atari OUT [NAME...]
 
-Runs go one at a time, since their curves are against the clock: leave the machine idle. A run whose
-points are in docs/curves is passed over, unless its settings have changed. A run that has not
-reached its game's aim when its time is up gets as long again. The runs with long rounds and
-the full-size network's are compared by frames alone, and stop at a count of steps.
+Each run's learner takes one core, so start the command once for each core that you can spare: they
+share the work. A run is redone if its settings have changed.
 """
 
 import argparse
@@ -16,9 +14,9 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.kept import example_trial
+from benchmarks.kept import claiming, example_trial
 from benchmarks.throughput import hardware
-from docs.atari_tables import AIMS, CURVES, CUT, GAMES
+from docs.atari_tables import CURVES, CUT, GAMES
 from su_rllib.analysis.keys import EVALUATED, RECORD, RETURN_MEAN, STEPS
 from su_rllib.analysis.results import find_trials, parse_results
 
@@ -27,7 +25,7 @@ POINT_KEYS = (STEPS, "time_total_s", RETURN_MEAN, GAMES, "env_runners/policy_lag
 FINAL_KEYS = (EVALUATED, CUT)
 NAMES = ("--method", "SU: run=SU", "--method", "Double DQN: run=DoubleDQN")
 SU, DQN = "su_atari_small", "double_dqn_atari_small"
-SEEDS = (1, 2, 3)
+SEEDS, PONG_SEEDS = (1, 2, 3), (1, 2, 3, 4, 5)
 ENVS_PER_RUNNER = 16
 ONE_CORE = {"num_env_runners": 0, "num_cpus_for_main_process": 1}
 
@@ -36,9 +34,8 @@ class Run(NamedTuple):
     example: str
     game: str
     seed: int
-    minutes: int | None = None
     round_steps: int | None = None
-    steps: int = 500_000  # if it has no minutes
+    steps: int | None = None  # None: its example's
     keys: dict | None = None
     evaluated_games: int = 0
 
@@ -56,15 +53,8 @@ class Run(NamedTuple):
         return keys
 
     def flags(self):
-        stop = {"time_total_s": 60 * self.minutes} if self.minutes else {STEPS: self.steps}
-        return [
-            "--env",
-            self.game,
-            "--stop",
-            json.dumps(stop),
-            "--config",
-            json.dumps(self.own_keys),
-        ]
+        stop = ["--stop", json.dumps({STEPS: self.steps})] if self.steps else []
+        return ["--env", self.game, "--config", json.dumps(self.own_keys), *stop]
 
     def is_kept(self):
         """Not if its example has changed since."""
@@ -76,11 +66,12 @@ class Run(NamedTuple):
 
 
 COMPARED = [
-    *(Run(example, "pong", seed, 10) for example in (SU, DQN) for seed in SEEDS),
-    *(Run(example, "freeway", seed, 5) for example in (SU, DQN) for seed in SEEDS),
-    *(Run(SU, game, 1, 20) for game in ("breakout", "boxing", "seaquest")),
+    Run(example, game, seed, steps=steps, keys=ONE_CORE)
+    for game, seeds, steps in (("pong", PONG_SEEDS, None), ("freeway", SEEDS, 150_000))
+    for example in (SU, DQN)
+    for seed in seeds
 ]
-LAGGING = [Run(SU, "pong", seed, round_steps=4096) for seed in SEEDS]
+LAGGING = [Run(SU, "pong", seed, round_steps=4096, keys=ONE_CORE) for seed in SEEDS]
 FULL_SIZE = Run(
     "su_atari_fast",
     "enduro",
@@ -100,13 +91,6 @@ def train(run, out):
     storage = out / run.name
     rllib("example", "run", run.example, *run.flags(), "--storage-path", storage, "--resume")
     (trial,) = find_trials([storage])
-    return trial
-
-
-def train_to_aim(run, out):
-    trial = train(run, out)
-    if run.minutes and run.game in AIMS and not (trial.scores >= AIMS[run.game]).any():
-        trial = train(run._replace(minutes=2 * run.minutes), out)
     if run.evaluated_games:
         rllib("evaluate", trial.folder, "--episodes", run.evaluated_games, "--seed", 0, "--save")
     return trial
@@ -127,6 +111,15 @@ def keep_points(trial, kept, machine):
         (kept / evaluation.name).write_bytes(evaluation.read_bytes())
 
 
+def train_missing(runs, out):
+    """Returns whether all are kept: another process may still be at one."""
+    for run in runs:
+        with claiming(run.name) as ours:
+            if ours and not run.is_kept():
+                keep_points(train(run, out).folder, CURVES / run.name, hardware())
+    return all(run.is_kept() for run in runs)
+
+
 def draw(out):
     kept = [CURVES / run.name for run in (*COMPARED, FULL_SIZE) if (CURVES / run.name).exists()]
     rllib("report", *kept, *NAMES, "--out", report := out / "report")
@@ -144,7 +137,5 @@ if __name__ == "__main__":
     chosen = [run for run in RUNS if any(part in run.name for part in arguments.names or [""])]
     if not chosen:
         parser.error(f"no run has such a name; there are {', '.join(run.name for run in RUNS)}")
-    for run in chosen:
-        if not run.is_kept():
-            keep_points(train_to_aim(run, arguments.out).folder, CURVES / run.name, hardware())
-    draw(arguments.out)
+    if train_missing(chosen, arguments.out):
+        draw(arguments.out)

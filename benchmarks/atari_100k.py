@@ -8,15 +8,13 @@ import argparse
 import shutil
 from pathlib import Path
 
-from benchmarks.atari import IMAGES, NAMES, Run, keep_points, rllib, train
-from benchmarks.kept import claiming
-from benchmarks.throughput import hardware
+from benchmarks.atari import IMAGES, NAMES, Run, rllib, train_missing
 from docs.atari_tables import CURVES
 from su_rllib.analysis.published import atari100k_scores
 
 SU, DQN = "su_atari_100k", "double_dqn_atari_100k"
 RUNS = [
-    Run(example, game, seed, steps=100_000)
+    Run(example, game, seed)
     for example, seed in ((SU, 1), (SU, 2), (DQN, 1))
     for game in atari100k_scores()
 ]
@@ -32,9 +30,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path, help="the folder for whole results and checkpoints")
     out = parser.parse_args().out
-    for run in RUNS:
-        with claiming(run.name) as ours:
-            if ours and not run.is_kept():
-                keep_points(train(run, out).folder, CURVES / run.name, hardware())
-    if all(run.is_kept() for run in RUNS):
+    if train_missing(RUNS, out):
         draw(out)

@@ -16,15 +16,15 @@ NAME = "su_atari_small"
 
 
 def small_race(timing):
-    """Both of our layouts, the two ceilings of the first, and each rival's layouts."""
+    """Ours with runners and without, the two ceilings of `auto`, and each rival's layouts."""
     machine = replace(Options().local_machine(), gpus=0)
     cpus = int(machine.cpus)
     with ExitStack() as stack:
         stack.enter_context(ray_session(Options(num_cpus=4 * cpus + 12)))  # room for them all
-        chosen = preset_config(NAME, machine)
-        alone = preset_config(NAME, machine, num_env_runners=0)
+        chosen = preset_config(NAME, machine, num_env_runners="auto")
         settings = chosen.settings
-        ours, other = (Training(each, each.num_cpus_for_main_process) for each in (chosen, alone))
+        both = chosen, preset_config(NAME, machine, num_env_runners=int(not chosen.num_env_runners))
+        ours, other = (Training(each, each.num_cpus_for_main_process) for each in both)
         envs = settings.num_envs_per_env_runner
         layouts = {(0, envs, 1), (0, envs, cpus), (cpus - 1, envs, 1), (cpus - 1, envs, cpus)}
         rivals = {"stock DQN": [stock_dqn(*layout, settings) for layout in sorted(layouts)]}
@@ -57,7 +57,7 @@ def small_race(timing):
         ceiling = 1 / (1 / rates["update"] + 1 / rates["runner"])
     return {
         "ours": row(ours),
-        "without_runners": row(other) | {"times": spread(rates[ours] / rates[other])},
+        "other_layout": row(other) | {"times": spread(rates[ours] / rates[other])},
         "rivals": {name: against(runs) for name, runs in rivals.items()},
         "bare_update_steps_per_s": spread(rates["update"]),
         "bare_runner_steps_per_s": spread(rates["runner"]),

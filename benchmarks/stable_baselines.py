@@ -35,13 +35,15 @@ class StableBaselinesTraining:
         screen = {"screen_size": settings.env_config["screen_size"]}
         games = make_atari_env("PongNoFrameskip-v4", envs, seed=0, wrapper_kwargs=screen)
         self.threads = threads
+        updates_per_turn = envs * settings.training_intensity / settings.train_batch_size
         self.model = DQN(
             "CnnPolicy",
             VecFrameStack(games, STACK),
             buffer_size=20_000,
             learning_starts=1000,
             batch_size=settings.train_batch_size,
-            train_freq=round(settings.train_batch_size / settings.training_intensity / envs),
+            train_freq=max(1, round(1 / updates_per_turn)),
+            gradient_steps=max(1, round(updates_per_turn)),
             n_steps=settings.n_step,
             exploration_initial_eps=0.1,
             exploration_final_eps=0.1,

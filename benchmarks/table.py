@@ -30,7 +30,7 @@ def _small_lines(small):
         for row in against["layouts"]:
             remark = f"the best; ours is {_figure(against['times'], '.2f')} × this" * row["best"]
             lines.append(_layout_line(f"small {rival}", row, remark))
-    other, share = small["without_runners"], _figure(small["share_of_ceiling"], ".0%")
+    other, share = small["other_layout"], _figure(small["share_of_ceiling"], ".0%")
     return [
         *lines,
         _layout_line("su_atari_small", small["ours"], f"`auto`; {share} of its ceiling"),

@@ -11,41 +11,37 @@ from su_rllib.analysis.wording import millions
 CURVES = Path(__file__).parent / "curves"
 GAMES = "env_runners/num_episodes_lifetime"
 CUT = "evaluation/env_runners/num_episodes_cut"
-AIMS = {"pong": 15, "freeway": 24}
-MARKS = (500_000, 1_000_000, 1_500_000, 2_000_000)  # frames
+MARKS = (400_000, 800_000, 1_200_000)  # frames
 FULL_SIZE_MARKS = (200_000, 300_000, 450_000, 550_000, 600_000)  # steps
 
 
 def runs_of(*games):
-    trials = [
-        t
-        for t in kept_trials("*_atari_small-*")
-        if t.record["env"] in games and not _long_rounds(t)
+    rows = [
+        (
+            game.title(),
+            trials[0].record["run"],
+            "; ".join(f"{trial.score('final').mean:.1f}" for trial in trials),
+            "; ".join(f"{trial.scores[-1]:.1f}" for trial in trials),
+            f"{np.median([trial.seconds[-1] for trial in trials]) / 60:.1f}",
+        )
+        for game in games
+        for method in ("su", "double_dqn")
+        if (trials := kept_trials(f"{method}_atari_small-{game}-*"))
     ]
-    trials.sort(key=lambda t: (games.index(t.record["env"]), t.record["run"] != "SU", t.seed))
-    columns = {
-        "Game": lambda t: t.record["env"].title(),
-        "Method": lambda t: t.record["run"],
-        "Seed": lambda t: str(t.seed),
-        "First at the mark": _first_at_aim,
-        "Minutes": lambda t: f"{t.seconds[-1] / 60:.0f}",
-        "Frames": lambda t: millions(t.frames[-1]),
-        "Best score": lambda t: f"{np.nanmax(t.scores):.1f}",
-        "Final score": lambda t: f"{t.scores[-1]:.1f}",
-    }
-    if not AIMS.keys() >= set(games):
-        del columns["First at the mark"]
-    return tuple(columns), [[cell(t) for cell in columns.values()] for t in trials]
+    return ("Game", "Method", "Evaluation", "Last training score", "Median minutes"), rows
 
 
 def lagging_runs():
-    trials = kept_trials("su_atari_small*-pong-*")
-    trials.sort(key=lambda t: (_long_rounds(t), t.seed))
-    rows = [
-        (f"{_lag(t):.0f}", str(t.seed), *(f"{s:.1f}" for s in np.interp(MARKS, t.frames, t.scores)))
-        for t in trials
-    ]
-    return ("Lag in updates", "Seed", *(f"{millions(mark)} frames" for mark in MARKS)), rows
+    rows = []
+    for rounds in ("", "-rounds_4096"):
+        trials = kept_trials(f"su_atari_small{rounds}-pong-[123]")
+        scores = [
+            (*np.interp(MARKS, trial.frames, trial.scores), trial.score("final").mean)
+            for trial in trials
+        ]
+        cells = ("; ".join(f"{score:.1f}" for score in column) for column in np.transpose(scores))
+        rows.append((f"{np.median([_lag(trial) for trial in trials]):.0f}", *cells))
+    return ("Lag in updates", *(f"{millions(mark)} frames" for mark in MARKS), "Evaluation"), rows
 
 
 def full_size_run():
@@ -72,18 +68,7 @@ def narrowed(games, means, window, last):
 
 
 def kept_trials(pattern):
-    return find_trials(CURVES.glob(pattern))
-
-
-def _first_at_aim(trial):
-    reached = np.flatnonzero(trial.scores >= AIMS[trial.record["env"]])
-    if not len(reached):
-        return "never"
-    return f"{trial.seconds[reached[0]] / 60:.1f} min, {millions(trial.frames[reached[0]])} frames"
-
-
-def _long_rounds(trial):
-    return "rollout_fragment_length" in trial.record["config"]
+    return find_trials(sorted(CURVES.glob(pattern)))
 
 
 def _lag(trial):

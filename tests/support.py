@@ -57,7 +57,7 @@ SMALL_IMAGE_NETWORK = {
     "n_step": 3,
     "lr": [[0, 1e-3], [1000, 1e-4]],
 }
-"""Every key that `su_atari_small` adds to the paper's network and targets."""
+"""Keys that `su_atari_small` adds to the paper's network and targets."""
 
 VARIANTS = {
     "SU": ("SU", {"feature_dim": 16}),

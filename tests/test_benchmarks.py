@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import su_rllib
-from benchmarks import atari_100k, turns
+from benchmarks import atari, atari_100k, turns
 from benchmarks.atari import keep_points
 from benchmarks.kept import example_trial
 from benchmarks.table import with_ceiling
@@ -62,10 +62,13 @@ def test_kept_points_have_the_final_evaluation(tmp_path):
     assert kept.record["result"]["evaluation/env_runners/num_episodes_cut"] == 0
 
 
-def test_double_dqn_has_sus_recipe_for_atari_100k():
-    su, dqn = (example_trial(name).keys for name in (atari_100k.SU, atari_100k.DQN))
+@pytest.mark.parametrize(
+    ("study", "more_of_sus"), [(atari_100k, ()), (atari, ("feature_activation", "double_q"))]
+)
+def test_double_dqn_has_sus_recipe_on_atari(study, more_of_sus):
+    su, dqn = (example_trial(name).keys for name in (study.SU, study.DQN))
     different = {key for key in su | dqn if su.get(key) != dqn.get(key)}
-    assert different == {"feature_dim", "noise_variance", "epsilon_timesteps"}
+    assert different == {"feature_dim", "noise_variance", "epsilon_timesteps", *more_of_sus}
 
 
 def test_a_mean_over_fewer_games_is_recovered_from_the_logged_one():
@@ -82,6 +85,7 @@ def test_the_small_race_trains_every_contestant_at_one_batch_and_ratio(tmp_path)
     race = json.loads(kept.read_bytes())["small"]
     rivals = [row for rival in race["rivals"].values() for row in rival["layouts"]]
     assert rivals
-    for row in (race["without_runners"], *rivals):
+    assert bool(race["ours"]["runners"]) != bool(race["other_layout"]["runners"])
+    for row in (race["other_layout"], *rivals):
         assert row["batch"] == race["ours"]["batch"]
         assert row["samples_per_step"] == pytest.approx(race["ours"]["samples_per_step"], rel=0.1)

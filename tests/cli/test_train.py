@@ -249,6 +249,7 @@ def test_su_cartpole_reaches_195(tmp_path, train):
 @pytest.mark.slow
 def test_the_small_atari_example_ends_by_saying_how_to_watch_it(tmp_path, train, monkeypatch):
     flags = ("--storage-path", tmp_path / "my results", "--stop", "{num_updates_lifetime: 1}")
+    flags += ("--set", "config.num_env_runners=1")
     output = train(EXAMPLES / "su_atari_small.yaml", *flags, "--ray-num-cpus", 2).finish()
     assert "runners: 1, each with 16 environments" in output
     assert "object store" not in output

@@ -37,13 +37,15 @@ def test_auto_fills_a_trials_share_of_the_machine(cpus, gpus, at_once, expected)
         ("su_atari", 2, (0, 2)),
         ("su_atari_fast", 16, (2, 14)),
         ("su_atari_small", 1, (0, 1)),
-        ("su_atari_small", 2, (1, 1)),
-        ("su_atari_small", 4, (2, 2)),
+        ("su_atari_small", 2, (0, 2)),
+        ("su_atari_small", 4, (1, 3)),
+        ("su_atari_small", 8, (2, 6)),
     ],
 )
 def test_a_small_network_leaves_more_cores_to_the_runners(example, cpus, expected):
     findings = Findings(example)
-    (experiment,) = plan(read_experiments(examples()[example], findings), [], findings)
+    auto = [("config.num_env_runners", "auto")]
+    (experiment,) = plan(read_experiments(examples()[example], findings), auto, findings)
     config = with_resources(experiment.trials[0], Machine(cpus, 0, 1, cpus), 1).config
     assert (config["num_env_runners"], config["num_cpus_for_main_process"]) == expected
 
